@@ -1,0 +1,13 @@
+"""Tags and ages for photos, from a bundle, on ONNX Runtime."""
+
+import os
+
+from edge_runtime.analyzer import Analyzer, Result
+from edge_runtime.decoding import Pixels
+from edge_runtime.errors import BundleError, DeviceError, EdgeError, ImageError
+from edge_runtime.results import Face, Tags
+
+__all__ = ["Analyzer", "BundleError", "DeviceError", "EdgeError", "Face", "ImageError", "Pixels", "Result", "Tags"]
+
+# ONNX Runtime reads this once, as it is loaded with the first session. Its API switch comes too late.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -1,0 +1,158 @@
+"""The Python API: a bundle on a device."""
+
+import hashlib
+import logging
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from edge_runtime import detector
+from edge_runtime.alignment import cut_frame
+from edge_runtime.bundle import PRECISIONS, Bundle
+from edge_runtime.decoding import Need, Picture, Source, decode
+from edge_runtime.errors import BundleError, ImageError
+from edge_runtime.parallel import available_cpus, ordered_map
+from edge_runtime.results import Face, Tags
+from edge_runtime.sessions import Session, choose_device
+
+log = logging.getLogger(__name__)
+_PREFERRED = {"cpu": ("int8", "float"), "cuda": ("fp16", "float")}
+
+
+@dataclass(frozen=True)
+class Result:
+    source: Source
+    tags: Tags | None = None
+    faces: list[Face] | None = None
+    error: str | None = None
+    """Why the picture could not be read. Then there are no tags or faces."""
+
+
+class Analyzer:
+    """Tags pictures and estimates ages. One instance serves any number of threads.
+
+    `threads` is all that `stream` uses, decoding included. The other methods work on their caller's thread.
+    """
+
+    def __init__(
+        self,
+        bundle: str | os.PathLike[str] = "bundle",
+        *,
+        device: str = "auto",
+        precision: str = "auto",
+        threads: int | None = None,
+    ) -> None:
+        if precision not in ("auto", *PRECISIONS):
+            raise ValueError(f"the precision must be auto or one of {', '.join(PRECISIONS)}, not {precision!r}")
+        if threads is not None and threads < 1:
+            raise ValueError("threads must be at least 1")
+        self.bundle = Bundle.open(bundle)
+        self.threads = threads or available_cpus()
+        any_model = next(iter(self.bundle.models.values()))
+        self.device = choose_device(device, lambda: self.bundle.read(any_model.variants["float"]))
+        self._precisions = _PREFERRED[self.device] if precision == "auto" else (precision,)
+        self._sessions: dict[str, Session] = {}
+        self._lock = threading.Lock()
+        log.info("Running on %s", self.device)
+
+    def tag(self, source: Source) -> Tags:
+        return self.tag_picture(decode(source, self.need(tags=True)))
+
+    def faces(self, source: Source) -> list[Face]:
+        """Every face in a photo, largest first."""
+        return self.faces_in_picture(decode(source, self.need(faces=True)))
+
+    def age_of_crop(self, source: Source) -> Face:
+        """For a picture that is already one aligned face."""
+        picture = decode(source, self.bundle.model("age").preprocessing.need)
+        return Face.from_probabilities(self.classify("age", picture.image), (0, 0, *picture.size))
+
+    def analyze(self, source: Source, *, tags: bool = True, faces: bool = False, crops: bool = False) -> Result:
+        """Tags, faces or both from one decode. An unreadable picture gives a Result with an error."""
+        try:
+            if crops:
+                return Result(source, self.tag(source) if tags else None, [self.age_of_crop(source)])
+            picture = decode(source, self.need(tags=tags, faces=faces))
+            return Result(
+                source, self.tag_picture(picture) if tags else None, self.faces_in_picture(picture) if faces else None
+            )
+        except ImageError as error:
+            return Result(source, error=str(error))
+
+    def stream(
+        self, sources: Iterable[Source], *, tags: bool = True, faces: bool = False, crops: bool = False
+    ) -> Iterator[Result]:
+        """`analyze` for each source, in order, in parallel and in bounded memory."""
+        if isinstance(sources, str | bytes):
+            raise TypeError("stream takes several sources: pass a list")
+        self.load(tags=tags, faces=faces, crops=crops)
+        return ordered_map(lambda one: self.analyze(one, tags=tags, faces=faces, crops=crops), sources, self.threads)
+
+    def load(self, *, tags: bool = False, faces: bool = False, crops: bool = False) -> None:
+        """Load now what is otherwise loaded on first use. Raises BundleError if the bundle lacks it."""
+        for file in self._files(tags, faces, crops):
+            self._session(file)
+
+    def fingerprint(self, *, tags: bool = False, faces: bool = False) -> str:
+        """Changes when the answers would, and stays the same when the same models are exported again."""
+        models = [self.bundle.model(task) for task, wanted in (("album", tags), ("age", faces)) if wanted]
+        hashes = [self.bundle.files[file]["sha256"] for file in self._files(tags, faces, False)]
+        meaning = [(model.labels, model.thresholds, model.preprocessing) for model in models]
+        return hashlib.sha256(repr((hashes, meaning)).encode()).hexdigest()[:16]
+
+    def precision(self, task: str) -> str:
+        variants = self.bundle.model(task).variants
+        if chosen := next((precision for precision in self._precisions if precision in variants), None):
+            return chosen
+        raise BundleError(f"{self.bundle.folder}: has no {self._precisions[0]} {task} model, only {', '.join(variants)}")
+
+    def need(self, *, tags: bool = False, faces: bool = False) -> Need:
+        """How large a decode must be to serve those jobs."""
+        needs = [self.bundle.model("album").preprocessing.need] if tags else []
+        needs += [detector.NEED] if faces else []
+        return lambda width, height: max((need(width, height) for need in needs), default=1)
+
+    def tag_picture(self, picture: Picture) -> Tags:
+        model = self.bundle.model("album")
+        return Tags.from_probabilities(self.classify("album", picture.image), model.labels, model.thresholds)
+
+    def faces_in_picture(self, picture: Picture) -> list[Face]:
+        found, picture = self.detector.find(picture, self.bundle.model("age").preprocessing.size)
+        return [self.estimate(picture, face) for face in found]
+
+    def estimate(self, picture: Picture, face: detector.Detection) -> Face:
+        crop = cut_frame(picture, face.frame, self.bundle.model("age").preprocessing.size)
+        return Face.from_probabilities(self.classify("age", crop), face.box(picture.size))
+
+    def classify(self, task: str, image: Image.Image) -> np.ndarray:
+        """A classifier's probabilities for an upright RGB image."""
+        return self._session(self._file(task)).predict(self.bundle.model(task).preprocessing(image))
+
+    @property
+    def detector(self) -> detector.Detector:
+        return detector.Detector(self._session(self._detector_file()))
+
+    def _detector_file(self) -> str:
+        if self.bundle.detector is None:
+            raise BundleError(
+                f"{self.bundle.folder}: has no face detector, which whole photos need. Export again with "
+                "--face-detector FILE, or pass --crops if each picture is already one face"
+            )
+        return self.bundle.detector
+
+    def _file(self, task: str) -> str:
+        return self.bundle.model(task).variants[self.precision(task)]
+
+    def _files(self, tags: bool, faces: bool, crops: bool) -> list[str]:
+        files = [self._file(task) for task, wanted in (("album", tags), ("age", faces or crops)) if wanted]
+        return files + ([self._detector_file()] if faces and not crops else [])
+
+    def _session(self, file: str) -> Session:
+        with self._lock:
+            if file not in self._sessions:
+                self._sessions[file] = Session(self.bundle.read(file), self.device)
+            return self._sessions[file]

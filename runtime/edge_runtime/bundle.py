@@ -1,0 +1,132 @@
+"""The bundle format: manifest.json, and the files whose hashes it lists."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from edge_runtime.errors import BundleError
+from edge_runtime.preprocessing import Preprocessing
+
+VERSION = 1
+MANIFEST = "manifest.json"
+FORMAT = "edge-album bundle"
+PRECISIONS = ("int8", "fp16", "float")
+
+
+@dataclass(frozen=True)
+class Classifier:
+    labels: tuple[str, ...]
+    thresholds: tuple[float | None, ...]
+    preprocessing: Preprocessing
+    variants: dict[str, str]
+    """The ONNX file for each precision."""
+    self_test: str
+    terms: str = ""
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        size = self.preprocessing.size
+        return {
+            **asdict(self),
+            "input": {"name": "pixels", "type": "uint8", "shape": ["batch", size, size, 3], "colours": "RGB"},
+            "output": {"name": "probabilities", "type": "float32", "shape": ["batch", len(self.labels)]},
+        }
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Classifier":
+        return cls(
+            tuple(record["labels"]),
+            tuple(record["thresholds"]),
+            Preprocessing(**record["preprocessing"]),
+            *(record[key] for key in ("variants", "self_test", "terms", "provenance")),
+        )
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    models: dict[str, Classifier]
+    detector: str | None
+    files: dict[str, dict[str, Any]]
+    """Each file's `size`, `sha256`, and whether it is `optional`."""
+    tools: dict[str, str]
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str]) -> "Bundle":
+        """Raises BundleError unless every file is as the manifest says."""
+        bundle = cls.describe(Path(folder))
+        for name, entry in bundle.files.items():
+            if not entry["optional"] or (bundle.folder / name).exists():
+                bundle.read(name)
+        return bundle
+
+    @classmethod
+    def describe(cls, folder: Path) -> "Bundle":
+        """What the manifest says, without a look at the other files."""
+        if not (file := folder / MANIFEST).is_file():
+            raise BundleError(f"{file}: missing. Make a bundle with edge-export, or name one with --bundle")
+        try:
+            record = json.loads(file.read_bytes())
+            if record["format"] != FORMAT:
+                raise ValueError("it is another program's")
+            if record["version"] > VERSION:
+                raise BundleError(f"{file}: format {record['version']} is newer than this edge-album. Upgrade it")
+            if record.pop("checksum") != _checksum(record):
+                raise BundleError(f"{file}: changed since the export. Copy or export the bundle again")
+            models = {task: Classifier.from_json(model) for task, model in record["models"].items()}
+            return cls(folder, models, record["detector"], record["files"], record["tools"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise BundleError(f"{file}: cut short or damaged ({error}). Copy the bundle again") from error
+
+    @classmethod
+    def seal(
+        cls,
+        folder: Path,
+        models: dict[str, Classifier],
+        detector: str | None,
+        tools: dict[str, str],
+        optional: Iterable[str] = (),
+    ) -> "Bundle":
+        """Write the manifest for all that is in the folder. `optional` names subfolders that a device may leave out."""
+        files = {}
+        for path in sorted(folder.rglob("*")):
+            if path.is_file() and path != folder / MANIFEST:
+                name, data = path.relative_to(folder), path.read_bytes()
+                digest = hashlib.sha256(data).hexdigest()
+                files[name.as_posix()] = {"size": len(data), "sha256": digest, "optional": name.parts[0] in optional}
+        record = {
+            "format": FORMAT,
+            "version": VERSION,
+            "models": {task: model.to_json() for task, model in models.items()},
+            "detector": detector,
+            "files": files,
+            "tools": tools,
+        }
+        (folder / MANIFEST).write_text(json.dumps({**record, "checksum": _checksum(record)}, indent=1))
+        return cls(folder, models, detector, files, tools)
+
+    def read(self, name: str) -> bytes:
+        """A file's verified bytes."""
+        path, entry = self.folder / name, self.files[name]
+        if not path.is_file():
+            fault = "missing"
+        elif (size := path.stat().st_size) != entry["size"]:
+            fault = f"{'cut short' if size < entry['size'] else 'changed'}: {size} bytes, not {entry['size']}"
+        elif hashlib.sha256(data := path.read_bytes()).hexdigest() != entry["sha256"]:
+            fault = "changed since the export"
+        else:
+            return data
+        raise BundleError(f"{path}: {fault}. Copy or export the bundle again")
+
+    def model(self, task: str) -> Classifier:
+        if task not in self.models:
+            raise BundleError(f"{self.folder}: has no {task} model. Export again with its checkpoint")
+        return self.models[task]
+
+
+def _checksum(record: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,48 @@
+"""Options and input handling that edge-run's subcommands share."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import click
+
+from edge_runtime.analyzer import Analyzer
+from edge_runtime.bundle import PRECISIONS
+from edge_runtime.console import options, user_errors
+from edge_runtime.files import find_images
+from edge_runtime.sessions import DEVICES
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
+
+
+def with_analyzer(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options of every subcommand that infers, and passes the Analyzer as the first argument."""
+
+    @options(
+        click.option("--bundle", default="bundle", show_default=True, type=click.Path(), metavar="DIR"),
+        click.option("--device", default="auto", show_default=True, type=click.Choice(DEVICES, False)),
+        click.option("--precision", default="auto", show_default=True, type=click.Choice(["auto", *PRECISIONS], False)),
+        click.option("--threads", type=click.IntRange(1, 1024), help="In all, with decoding.  [default: the CPUs]"),
+    )
+    @functools.wraps(command)
+    def wrapper(bundle: str, device: str, precision: str, threads: int | None, **others: Any) -> None:
+        with user_errors():
+            command(Analyzer(bundle, device=device, precision=precision, threads=threads), **others)
+
+    return wrapper
+
+
+def expand(paths: Iterable[str]) -> Iterator[str]:
+    """Files as they are, and the pictures in folders. A folder that cannot be listed is passed on, to fail in turn."""
+    for path in paths:
+        if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises where it may not look.
+            yield path
+            continue
+        unreadable: list[OSError] = []
+        count = 0
+        for count, image in enumerate(find_images(path, unreadable.append), 1):  # noqa: B007
+            yield image
+        yield from (error.filename for error in unreadable)
+        if not count:
+            click.echo(f"{path}: no pictures in this folder", err=True)

@@ -1,0 +1,49 @@
+"""edge-run check and edge-run bench."""
+
+import json
+import sys
+from dataclasses import asdict
+
+import click
+
+from edge_runtime.analyzer import Analyzer
+from edge_runtime.cli.common import expand, json_option, with_analyzer
+from edge_runtime.console import table
+from edge_runtime.self_test import self_test
+
+
+@click.command()
+@json_option
+@with_analyzer
+def check(analyzer: Analyzer, as_json: bool) -> None:
+    """Verify the bundle's files, and that this device gives the answers that the export did."""
+    analyzer.load(faces=analyzer.bundle.detector is not None and "age" in analyzer.bundle.models)
+    outcomes = list(self_test(analyzer))
+    if as_json:
+        click.echo("\n".join(json.dumps({**asdict(outcome), "passed": outcome.passed}) for outcome in outcomes))
+    else:
+        rows = [(o.task, o.precision, f"{o.difference:.4f}", o.limit, "pass" if o.passed else "FAIL") for o in outcomes]
+        click.echo(table([("model", "precision", "difference", "limit", "result"), *rows]))
+    if not all(outcome.passed for outcome in outcomes):
+        click.echo("This device's answers differ from the export's. Try --precision float.", err=True)
+        sys.exit(1)
+
+
+@click.command()
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option("--seconds", type=click.FloatRange(0.1), default=3.0, show_default=True, help="How long to stream for.")
+@json_option
+@with_analyzer
+def bench(analyzer: Analyzer, paths: tuple[str, ...], seconds: float, as_json: bool) -> None:
+    """Measure latency, photos per second, start-up time and peak memory, on your photos if you name some."""
+    from edge_runtime.bench import bench as measure
+
+    figures = measure(analyzer, list(expand(paths)), seconds)
+    rows = [
+        ("device", f"{figures['device']}, {figures['threads']} threads"),
+        *((f"latency, {model}", f"{milliseconds} ms") for model, milliseconds in figures["latency_ms"].items()),
+        ("photos per second", f"{figures['photos_per_second']} ({figures['photos']})"),
+        ("start to first answer", f"{figures['start_up_seconds']} s"),
+        ("peak memory", f"{figures['peak_megabytes']} MB"),
+    ]
+    click.echo(json.dumps(figures) if as_json else table(rows))

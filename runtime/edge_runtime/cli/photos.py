@@ -1,0 +1,82 @@
+"""edge-run tag and edge-run age."""
+
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edge_runtime.analyzer import Analyzer, Result
+from edge_runtime.cli.common import expand, json_option, with_analyzer
+from edge_runtime.console import options, printable
+
+_common = options(
+    click.argument("paths", metavar="PATH...", nargs=-1, required=True),
+    click.option("--draw", type=click.Path(file_okay=False, path_type=Path), help="Save annotated copies there."),
+    json_option,
+)
+
+
+@click.command()
+@_common
+@click.option("--ages", is_flag=True, help="Find faces and their ages too, from the same decode.")
+@with_analyzer
+def tag(analyzer: Analyzer, paths: tuple[str, ...], draw: Path | None, as_json: bool, ages: bool) -> None:
+    """Tag pictures. A PATH is a file or a folder."""
+    _report(analyzer.stream(_inputs(paths, draw), faces=ages), as_json, draw, top=False)
+
+
+@click.command()
+@_common
+@click.option("--crops", is_flag=True, help="Each picture is already one face.")
+@click.option("--top", is_flag=True, help="Show the five likeliest ages with their probabilities.")
+@with_analyzer
+def age(analyzer: Analyzer, paths: tuple[str, ...], draw: Path | None, as_json: bool, crops: bool, top: bool) -> None:
+    """Find faces and estimate their ages. A PATH is a file or a folder."""
+    _report(analyzer.stream(_inputs(paths, draw), tags=False, faces=True, crops=crops), as_json, draw, top)
+
+
+def _inputs(paths: Iterable[str], draw: Path | None) -> Iterable[str]:
+    # Listed in advance when drawing, or the drawings could turn up among the inputs.
+    return list(expand(paths)) if draw else expand(paths)
+
+
+def _report(results: Iterable[Result], as_json: bool, draw: Path | None, top: bool) -> None:
+    failed = False
+    for result in results:
+        failed |= result.error is not None
+        click.echo(json.dumps(_record(result, top)) if as_json else _lines(result, top))
+        if draw and not result.error:
+            from edge_runtime.drawing import draw_result, save_new
+
+            save_new(draw_result(result), draw, Path(str(result.source)).stem)
+    sys.exit(int(failed))
+
+
+def _record(result: Result, top: bool) -> dict[str, Any]:
+    record: dict[str, Any] = {"path": result.source}
+    if result.error:
+        record["error"] = result.error
+    if result.tags:
+        record |= {"tags": result.tags.tags, "scores": result.tags.scores}
+    if result.faces is not None:
+        record["faces"] = [face.to_json() for face in result.faces]
+        for entry, face in zip(record["faces"], result.faces, strict=True):
+            if top:
+                entry["top"] = [{"age": age, "probability": share} for age, share in face.likeliest()]
+    return record
+
+
+def _lines(result: Result, top: bool) -> str:
+    cells = [f"error: {result.error}"] if result.error else []
+    if result.tags:
+        cells.append(", ".join(f"{tag} {result.tags.scores[tag]:.2f}" for tag in result.tags.tags) or "no tags")
+    if result.faces == []:
+        cells.append("no faces")
+    for face in result.faces or ():
+        cell = "age {:4.1f} ± {:4.1f}  at {},{} {}×{}".format(face.age, face.std, *face.box)
+        likeliest = ", ".join(f"{age} ({share:.0%})" for age, share in face.likeliest())
+        cells.append(f"{cell}  likeliest: {likeliest}" if top else cell)
+    return "\n".join(f"{printable(str(result.source)):<40}  {printable(cell)}" for cell in cells)

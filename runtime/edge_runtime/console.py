@@ -1,0 +1,60 @@
+"""What all the commands share: messages on standard error, tables, and errors without tracebacks."""
+
+import contextlib
+import errno
+import functools
+import importlib.util
+import io
+import logging
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import click
+
+from edge_runtime.errors import EdgeError
+
+
+@contextlib.contextmanager
+def user_errors() -> Iterator[None]:
+    """Wraps a command: logs to standard error, and turns what a user can mend into a message and exit status 1."""
+    for package in ("edge_runtime", "edge_train", "edge_export"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [logging.StreamHandler()], False
+        logger.setLevel(logging.INFO)
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")  # File names need not be UTF-8.
+    try:
+        yield
+    except EdgeError as error:
+        raise click.ClickException(str(error)) from error
+    except OSError as error:
+        if error.errno == errno.EPIPE:
+            raise
+        raise click.ClickException(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Several click options as one decorator."""
+    return lambda command: functools.reduce(lambda wrapped, add: add(wrapped), reversed(decorators), command)
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if importlib.util.find_spec(module) is None]:
+        raise EdgeError(
+            f"this command needs the '{extra}' extra ({missing[0]} is not installed). "
+            f'In a clone of edge-album, run: pip install ".[{extra}]"'
+        )
+
+
+def printable(text: str) -> str:
+    """Users' text for a terminal: control characters and bytes that are not UTF-8 are shown, not obeyed."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def table(rows: Iterable[Sequence[object]]) -> str:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

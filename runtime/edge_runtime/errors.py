@@ -1,0 +1,17 @@
+"""Errors that a user can mend. Each message names the cause and, where there is one, the remedy."""
+
+
+class EdgeError(Exception):
+    """Base class. Commands print these without a traceback."""
+
+
+class ImageError(EdgeError):
+    """One picture cannot be read."""
+
+
+class BundleError(EdgeError):
+    """A bundle is damaged, too new, or lacks what was asked of it."""
+
+
+class DeviceError(EdgeError):
+    """The requested device did not start."""

@@ -1,0 +1,45 @@
+"""Finding pictures in folders, and writing a file so that a kill leaves the old one or the new."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from edge_runtime.decoding import IMAGE_SUFFIXES
+
+_HOUSEKEEPING = frozenset({"@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "$recycle.bin"})
+
+
+def is_housekeeping(name: str) -> bool:
+    """Hidden files, and the thumbnails, bins and snapshots that a NAS keeps among the photos."""
+    return name.startswith(".") or name.lower() in _HOUSEKEEPING
+
+
+def is_image_name(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
+
+
+def find_images(folder: str, on_error: Callable[[OSError], None]) -> Iterator[str]:
+    """The pictures below a folder, in name order. Each folder is visited once, however it is linked."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not is_housekeeping(name))
+        for name in sorted(names):
+            if is_image_name(name) and not is_housekeeping(name):
+                yield os.path.join(parent, name)  # noqa: PTH118 - Path would drop the "./" that the user typed.
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+    draft = path.with_name(f".{secrets.token_hex(6)}.part")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

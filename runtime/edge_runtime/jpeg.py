@@ -1,0 +1,121 @@
+"""JPEG structure: whether a file is whole, and cheaper streams that show the same picture."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from PIL import Image, ImageChops, ImageStat
+from PIL.JpegImagePlugin import JpegImageFile
+
+from edge_runtime.errors import ImageError
+
+START, END = b"\xff\xd8", b"\xff\xd9"
+_BASELINE, _END, _SCAN, _QUANTIZATION = 0xC0, 0xD9, 0xDA, 0xDB
+_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
+_MPF_ENTRIES = 0xB002
+# Mean difference, in levels of 255, up to which a preview counts as the same picture.
+_PREVIEW_TOLERANCE = 6.0
+
+
+@dataclass(frozen=True)
+class _Segment:
+    marker: int
+    start: int
+    body_end: int
+
+
+def _segments(data: bytes) -> Iterator[_Segment]:
+    """The primary picture's segments. Entropy-coded data lies between a scan's body and the next segment."""
+    position = len(START)
+    while found := _MARKER.search(data, position):
+        start, marker = found.start(), data[found.start() + 1]
+        position = start + 2 + (0 if marker == _END else int.from_bytes(data[start + 2 : start + 4]))
+        yield _Segment(marker, start, position)
+        if marker == _END:
+            return
+
+
+def open_jpeg(data: bytes, need: tuple[int, int] | None = None) -> JpegImageFile:
+    """Open lazily, at the smallest DCT scale that gives `need` pixels."""
+    # Not Image.open: it limits the declared size, and so refuses a 200-megapixel photo that decodes into 40 MB.
+    image = JpegImageFile(io.BytesIO(data))
+    image.decodermaxblock = len(data)
+    if need:
+        image.draft(None, need)
+    return image
+
+
+def has_end(data: bytes) -> bool:
+    """Whether an end marker follows the picture data. Raises if zeros stand in its place.
+
+    The decoder notices missing data by itself, but takes zeros for picture. Some phones omit the marker from
+    whole files, so its absence alone is no fault.
+    """
+    scan = next((segment for segment in _segments(data) if segment.marker == _SCAN), None)
+    if scan and data.rfind(END, scan.body_end) >= 0:
+        return True
+    if data.endswith(bytes(32)):
+        raise ImageError("the file is cut short: its end is filled with zeros")
+    return False
+
+
+def dc_scans(data: bytes) -> bytes | None:
+    """A progressive JPEG without its AC scans, which a decode at 1/8 scale reads only to throw away."""
+    segments = list(_segments(data))
+    if not segments or segments[-1].marker != _END:
+        return None
+    parts = [START]
+    for segment, following in pairwise(segments):
+        if segment.marker == _QUANTIZATION:
+            parts.append(_without_ac_steps(data[segment.start : segment.body_end]))
+        elif segment.marker != _SCAN or data[segment.body_end - 3] == 0:  # a scan's first coefficient
+            parts.append(data[segment.start : following.start])
+    return b"".join([*parts, END])
+
+
+def _without_ac_steps(segment: bytes) -> bytes:
+    """libjpeg blurs a picture whose AC scans are missing, slowly, unless their quantization steps are zero."""
+    tables, position = bytearray(segment), 4
+    while position < len(tables):
+        width = 2 if tables[position] >> 4 else 1
+        tables[position + 1 + width : position + 1 + 64 * width] = bytes(63 * width)
+        position += 1 + 64 * width
+    return bytes(tables)
+
+
+def large_preview(data: bytes, primary: JpegImageFile, need: tuple[int, int]) -> Image.Image | None:
+    """A camera's embedded (MPF) preview, if it is large enough and still shows the primary picture."""
+    if "mp" not in primary.info:
+        return None
+    try:
+        for entry in (primary._getmp() or {})[_MPF_ENTRIES][1:]:
+            if not entry["Attribute"]["MPType"].startswith("Large Thumbnail"):
+                continue
+            start = primary.info["mpoffset"] + entry["DataOffset"]
+            stream = data[start : start + entry["Size"]]
+            # An editor that rewrote the primary picture has moved its end away from the preview's start.
+            if not (data[max(0, start - 4096) : start].rstrip(b"\x00\xff").endswith(END) and has_end(stream)):
+                continue
+            preview = open_jpeg(stream, need)
+            if preview.width >= need[0] and preview.height >= need[1] and _same_picture(data, primary, preview):
+                return preview
+    except (ImageError, KeyError, OSError, SyntaxError, TypeError, ValueError):
+        pass  # A broken preview is no fault of the primary picture.
+    return None
+
+
+def _same_picture(data: bytes, primary: JpegImageFile, preview: Image.Image) -> bool:
+    """Compare shapes, then the top eighth of both, which costs an eighth of the primary picture's decoding."""
+    frame = next((segment for segment in _segments(data) if segment.marker == _BASELINE), None)
+    if not frame or abs(preview.width * primary.height / (preview.height * primary.width) - 1) > 0.01:
+        return False
+    rows = max(1, primary.height // 8)
+    strip = open_jpeg(data[: frame.start + 5] + rows.to_bytes(2) + data[frame.start + 7 :], (1, 1))
+    top = (0, 0, preview.width, preview.height * rows / primary.height)
+    difference = ImageChops.difference(
+        strip.convert("RGB").resize((48, 4), Image.Resampling.BOX),
+        preview.convert("RGB").resize((48, 4), Image.Resampling.BOX, top),
+    )
+    return max(ImageStat.Stat(difference).mean) <= _PREVIEW_TOLERANCE

@@ -1,0 +1,41 @@
+"""Whether a device gives the answers that the export did."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_runtime.analyzer import Analyzer
+from edge_runtime.sessions import Session
+
+# Root-mean-square differences in log-odds. Probabilities would hide a fault wherever they are near 0 or 1.
+TOLERANCES = {"float": 0.002, "fp16": 0.05, "int8": 0.05}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    task: str
+    precision: str
+    difference: float
+    limit: float
+
+    @property
+    def passed(self) -> bool:
+        return self.difference <= self.limit
+
+
+def log_odds(probabilities: np.ndarray) -> np.ndarray:
+    bounded = probabilities.astype(np.float64).clip(1e-4, 1 - 1e-4)  # Beyond this, fast exponentials disagree.
+    return np.log(bounded / (1 - bounded))
+
+
+def self_test(analyzer: Analyzer) -> Iterator[Outcome]:
+    """Each classifier, in the precision that the analyzer uses."""
+    bundle = analyzer.bundle
+    for task, model in bundle.models.items():
+        precision, stored = analyzer.precision(task), np.load(io.BytesIO(bundle.read(model.self_test)))
+        session = Session(bundle.read(model.variants[precision]), analyzer.device)
+        found = np.stack([session.predict(pixels) for pixels in stored["pixels"]])
+        difference = np.sqrt(np.mean((log_odds(found) - log_odds(stored[precision])) ** 2))
+        yield Outcome(task, precision, float(difference), TOLERANCES[precision])
