@@ -1,0 +1,130 @@
+"""The checkpoint format: checkpoint.json and the safetensors file that it names. Loading one runs no code."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import safetensors.numpy
+
+from edge_runtime.errors import EdgeError
+from edge_runtime.files import write_atomically
+from edge_runtime.preprocessing import Preprocessing
+from edge_train.architecture import Architecture
+from edge_train.tasks import TASKS
+from edge_train.tasks.base import Labels, Metrics, Task, Thresholds
+
+if TYPE_CHECKING:
+    from edge_train.networks import Network
+
+VERSION = 1
+FILE = "checkpoint.json"
+
+
+class CheckpointError(EdgeError):
+    """A checkpoint is missing, damaged or too new."""
+
+
+@dataclass(frozen=True)
+class Lists:
+    """What a checkpoint was trained on."""
+
+    train: Path
+    valid: Path
+    images: Path | None = None
+    crops: bool = True
+    """False if faces had to be found in whole photos."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    task: Task
+    architecture: Architecture
+    labels: Labels
+    thresholds: Thresholds
+    preprocessing: Preprocessing
+    weights: dict[str, np.ndarray] = field(repr=False)
+    metrics: Metrics = field(default_factory=dict)
+    lists: Lists | None = None
+    terms: str = ""
+    """Where the model came from and on what terms it may be used."""
+    activation_ranges: dict[str, float] = field(default_factory=dict, repr=False)
+    """int8 calibration on the training data, for a checkpoint that travels without it."""
+
+    def network(self) -> "Network":
+        from edge_train.networks import Network
+
+        network = Network(self.architecture)
+        try:
+            network.load_arrays(self.weights)
+        except ValueError as error:
+            raise CheckpointError(f"the checkpoint's weights do not fit its architecture: {error}") from error
+        network.eval()
+        return network
+
+    def save(self, folder: Path) -> None:
+        """A kill leaves the old checkpoint or the new: weights get a new name, and the JSON is replaced last."""
+        folder.mkdir(parents=True, exist_ok=True)
+        weights = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in self.weights.items()})
+        digest = hashlib.sha256(weights).hexdigest()
+        name = f"weights-{digest[:12]}.safetensors"
+        lists = self.lists and {
+            key: Path(os.path.relpath(value.resolve(), folder.resolve())).as_posix() if isinstance(value, Path) else value
+            for key, value in asdict(self.lists).items()
+        }
+        record = {
+            "version": VERSION,
+            "task": self.task.name,
+            "weights": {"file": name, "sha256": digest},
+            "architecture": asdict(self.architecture),
+            "preprocessing": asdict(self.preprocessing),
+            "lists": lists,
+            **{key: getattr(self, key) for key in _PLAIN_FIELDS},
+        }
+        write_atomically(folder / name, weights)
+        write_atomically(folder / FILE, json.dumps(record, indent=1).encode())
+        for old in folder.glob(f"weights-{'[0-9a-f]' * 12}.safetensors"):
+            if old.name != name:
+                old.unlink()
+
+    @classmethod
+    def load(cls, folder: Path) -> "Checkpoint":
+        if not (file := folder / FILE).is_file():
+            raise CheckpointError(f"{folder}: not a checkpoint: it has no {FILE}")
+        try:
+            record = json.loads(file.read_bytes())
+            if record["version"] > VERSION:
+                raise CheckpointError(f"{file}: format {record['version']} is newer than this edge-album. Upgrade it")
+            return cls._from_record(record, folder)
+        except (AttributeError, KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
+            raise CheckpointError(f"{file}: damaged ({type(error).__name__}: {error})") from error
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any], folder: Path) -> "Checkpoint":
+        file = folder / Path(record["weights"]["file"]).name
+        if not file.is_file() or hashlib.sha256(data := file.read_bytes()).hexdigest() != record["weights"]["sha256"]:
+            raise CheckpointError(f"{file}: missing, cut short or changed. Copy the checkpoint again")
+        lists: dict[str, Any] = {
+            key: (folder / value).resolve() if isinstance(value, str) else value
+            for key, value in (record["lists"] or {}).items()
+        }
+        architecture = Architecture(**record["architecture"])
+        if len(record["labels"]) != architecture.outputs or len(record["thresholds"]) not in (0, architecture.outputs):
+            raise ValueError(f"there must be {architecture.outputs} labels, and as many thresholds")
+        plain: dict[str, Any] = {
+            key: tuple(record[key]) if isinstance(record[key], list) else record[key] for key in _PLAIN_FIELDS
+        }
+        return cls(
+            task=TASKS[record["task"]],
+            architecture=architecture,
+            preprocessing=Preprocessing(**record["preprocessing"]),
+            weights=safetensors.numpy.load(data),
+            lists=Lists(**lists) if lists else None,
+            **plain,
+        )
+
+
+_PLAIN_FIELDS = ("labels", "thresholds", "terms", "metrics", "activation_ranges")
