@@ -1,7 +1,6 @@
 """The Python API: a bundle on a device."""
 
 import hashlib
-import logging
 import os
 import threading
 from collections.abc import Iterable, Iterator
@@ -19,7 +18,6 @@ from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.results import Face, Tags
 from edge_runtime.sessions import Session, choose_device
 
-log = logging.getLogger(__name__)
 _PREFERRED = {"cpu": ("int8", "float"), "cuda": ("fp16", "float")}
 
 
@@ -57,7 +55,6 @@ class Analyzer:
         self._precisions = _PREFERRED[self.device] if precision == "auto" else (precision,)
         self._sessions: dict[str, Session] = {}
         self._lock = threading.Lock()
-        log.info("Running on %s", self.device)
 
     def tag(self, source: Source) -> Tags:
         return self.tag_picture(decode(source, self.need(tags=True)))
@@ -108,7 +105,9 @@ class Analyzer:
         variants = self.bundle.model(task).variants
         if chosen := next((precision for precision in self._precisions if precision in variants), None):
             return chosen
-        raise BundleError(f"{self.bundle.folder}: has no {self._precisions[0]} {task} model, only {', '.join(variants)}")
+        raise BundleError(
+            f"{self.bundle.folder}: has no {self._precisions[0]} {task} model, only {', '.join(variants)}"
+        )
 
     def need(self, *, tags: bool = False, faces: bool = False) -> Need:
         """How large a decode must be to serve those jobs."""

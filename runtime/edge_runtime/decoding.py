@@ -16,7 +16,24 @@ from edge_runtime import colour, jpeg
 from edge_runtime.errors import ImageError
 
 IMAGE_SUFFIXES = frozenset(
-    f".{suffix}" for suffix in "avif bmp gif heic heif hif jfif jpe jpeg jpg mpo png tif tiff webp".split()
+    f".{suffix}"
+    for suffix in [
+        "avif",
+        "bmp",
+        "gif",
+        "heic",
+        "heif",
+        "hif",
+        "jfif",
+        "jpe",
+        "jpeg",
+        "jpg",
+        "mpo",
+        "png",
+        "tif",
+        "tiff",
+        "webp",
+    ]
 )
 MAX_FILE_BYTES = 1 << 30
 MAX_DECODED_PIXELS = 210_000_000

@@ -74,7 +74,9 @@ class Detector:
 
     def _second_look(self, picture: Picture, face: Detection) -> Detection | None:
         centre = face.points[:2].mean(axis=0)
-        (left, top), (right, bottom) = np.clip([centre - 1.25 * face.width, centre + 1.25 * face.width], 0, picture.size)
+        (left, top), (right, bottom) = np.clip(
+            [centre - 1.25 * face.width, centre + 1.25 * face.width], 0, picture.size
+        )
         if min(right - left, bottom - top) < 1:
             return None
         closer = self._search(picture, (left, top, right, bottom), _SECOND_LOOK_SIDE / (2.5 * face.width))

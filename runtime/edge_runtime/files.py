@@ -1,11 +1,13 @@
-"""Finding pictures in folders, and writing a file so that a kill leaves the old one or the new."""
+"""Finding pictures in folders, locking, and writing a file so that a kill leaves the old one or the new."""
 
+import contextlib
 import os
 import secrets
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from edge_runtime.decoding import IMAGE_SUFFIXES
+from edge_runtime.errors import EdgeError
 
 _HOUSEKEEPING = frozenset({"@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "$recycle.bin"})
 
@@ -31,6 +33,22 @@ def find_images(folder: str, on_error: Callable[[OSError], None]) -> Iterator[st
         for name in sorted(names):
             if is_image_name(name) and not is_housekeeping(name):
                 yield os.path.join(parent, name)  # noqa: PTH118 - Path would drop the "./" that the user typed.
+
+
+@contextlib.contextmanager
+def exclusive(path: Path, refusal: str) -> Iterator[None]:
+    """Lock an existing file or folder against other processes. A kill releases it."""
+    import fcntl  # Tagging needs no lock, and so no Unix.
+
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise EdgeError(refusal) from None
+        yield
+    finally:
+        os.close(handle)
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:

@@ -1,7 +1,6 @@
 """Whether a device gives the answers that the export did."""
 
 import io
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,12 +29,11 @@ def log_odds(probabilities: np.ndarray) -> np.ndarray:
     return np.log(bounded / (1 - bounded))
 
 
-def self_test(analyzer: Analyzer) -> Iterator[Outcome]:
-    """Each classifier, in the precision that the analyzer uses."""
-    bundle = analyzer.bundle
-    for task, model in bundle.models.items():
-        precision, stored = analyzer.precision(task), np.load(io.BytesIO(bundle.read(model.self_test)))
-        session = Session(bundle.read(model.variants[precision]), analyzer.device)
-        found = np.stack([session.predict(pixels) for pixels in stored["pixels"]])
-        difference = np.sqrt(np.mean((log_odds(found) - log_odds(stored[precision])) ** 2))
-        yield Outcome(task, precision, float(difference), TOLERANCES[precision])
+def self_test(analyzer: Analyzer, task: str) -> Outcome:
+    """One classifier, in the precision that the analyzer uses."""
+    bundle, model, precision = analyzer.bundle, analyzer.bundle.model(task), analyzer.precision(task)
+    stored = np.load(io.BytesIO(bundle.read(model.self_test)))
+    session = Session(bundle.read(model.variants[precision]), analyzer.device)
+    found = np.stack([session.predict(pixels) for pixels in stored["pixels"]])
+    difference = np.sqrt(np.mean((log_odds(found) - log_odds(stored[precision])) ** 2))
+    return Outcome(task, precision, float(difference), TOLERANCES[precision])

@@ -53,6 +53,8 @@ class Checkpoint:
     """Where the model came from and on what terms it may be used."""
     activation_ranges: dict[str, float] = field(default_factory=dict, repr=False)
     """int8 calibration on the training data, for a checkpoint that travels without it."""
+    pruning: dict[str, Any] = field(default_factory=dict)
+    """What it was pruned from, and how."""
 
     def network(self) -> "Network":
         from edge_train.networks import Network
@@ -72,7 +74,9 @@ class Checkpoint:
         digest = hashlib.sha256(weights).hexdigest()
         name = f"weights-{digest[:12]}.safetensors"
         lists = self.lists and {
-            key: Path(os.path.relpath(value.resolve(), folder.resolve())).as_posix() if isinstance(value, Path) else value
+            key: Path(os.path.relpath(value.resolve(), folder.resolve())).as_posix()
+            if isinstance(value, Path)
+            else value
             for key, value in asdict(self.lists).items()
         }
         record = {
@@ -115,7 +119,9 @@ class Checkpoint:
         if len(record["labels"]) != architecture.outputs or len(record["thresholds"]) not in (0, architecture.outputs):
             raise ValueError(f"there must be {architecture.outputs} labels, and as many thresholds")
         plain: dict[str, Any] = {
-            key: tuple(record[key]) if isinstance(record[key], list) else record[key] for key in _PLAIN_FIELDS
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in record.items()
+            if key in _PLAIN_FIELDS
         }
         return cls(
             task=TASKS[record["task"]],
@@ -127,4 +133,4 @@ class Checkpoint:
         )
 
 
-_PLAIN_FIELDS = ("labels", "thresholds", "terms", "metrics", "activation_ranges")
+_PLAIN_FIELDS = ("labels", "thresholds", "terms", "metrics", "activation_ranges", "pruning")

@@ -63,4 +63,4 @@ def score(predictions: Path, truth: Path, labels: Labels | None = None) -> tuple
             except ValueError as error:
                 problems.add(predictions, rows[0].line, str(error))
     problems.raise_any()
-    return task, task.metrics(np.array(answers), targets_of(samples), labels, (0.5,) * len(labels))
+    return task, task.metrics(np.array(answers), targets_of(samples), labels, task.uniform_thresholds(len(labels), 0.5))

@@ -25,6 +25,15 @@ def locate(file: Path | None) -> Path:
     return file
 
 
+def licence_text(file: Path, downloaded: bool) -> bytes:
+    """The licence that was published with the model, or that lies beside the user's copy. Empty if there is none."""
+    try:
+        licence = download(REPOSITORY, "LICENSE", _REMEDY) if downloaded else file.with_name("LICENSE")
+        return b"\n" + licence.read_bytes()
+    except (DownloadError, FileNotFoundError):
+        return b""
+
+
 def any_size_model(file: Path) -> bytes:
     """YuNet declares a 640×640 input, but works at any multiple of 32."""
     import onnx

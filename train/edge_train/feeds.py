@@ -29,7 +29,8 @@ class PictureFeed:
     def load(self, index: int, random: np.random.Generator) -> np.ndarray:
         sample, settings = self._samples[index], self._settings
         picture = load_picture(sample, settings.preprocessing)
-        return np.asarray(self._task.augment(picture, sample.frame, settings.train_size or settings.size, random))
+        size = settings.train_size or round(settings.size * self._task.train_scale)
+        return np.asarray(self._task.augment(picture, sample.frame, size, random))
 
     def features(self, batch: np.ndarray) -> Any:
         return self._network.features(batch)

@@ -98,7 +98,9 @@ def load_picture(sample: Sample, preprocessing: Preprocessing) -> Picture:
 
 def load_pixels(sample: Sample, preprocessing: Preprocessing) -> np.ndarray:
     picture = load_picture(sample, preprocessing)
-    return preprocessing(picture.image if sample.frame is None else cut_frame(picture, sample.frame, preprocessing.size))
+    return preprocessing(
+        picture.image if sample.frame is None else cut_frame(picture, sample.frame, preprocessing.size)
+    )
 
 
 def pixel_batches(

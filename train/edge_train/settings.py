@@ -7,7 +7,7 @@ from edge_runtime.errors import EdgeError
 from edge_runtime.preprocessing import Preprocessing
 from edge_train.tasks.base import Task
 
-_FROZEN_TRUNK = {"epochs": 30, "learning_rate": 3e-4, "batch_size": 128}
+_FROZEN_TRUNK = {"epochs": 12, "learning_rate": 3e-4, "batch_size": 128}
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Settings:
     backbone: str = "mobilenetv2"
     view: str = "whole"
     train_size: int | None = None
-    """Random crops enlarge things, so training below `size` matches evaluation well, and is quicker."""
+    """None: the task's share of `size`."""
     batch_size: int = 32
     weight_decay: float = 0.05
     frozen_blocks: int = 0
@@ -38,8 +38,6 @@ class Settings:
         """The task's recipe, with whatever is chosen and not None."""
         chosen = {key: value for key, value in chosen.items() if value is not None}
         defaults = task.defaults | (_FROZEN_TRUNK if chosen.get("freeze_trunk") else {})
-        if "size" in chosen:
-            defaults.pop("train_size", None)
         return cls(**defaults | chosen)
 
     @property

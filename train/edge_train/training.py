@@ -1,6 +1,5 @@
 """From lists to a checkpoint."""
 
-import fcntl
 import hashlib
 import logging
 import os
@@ -16,6 +15,7 @@ import paddle
 from tqdm import tqdm
 
 from edge_runtime.errors import EdgeError
+from edge_runtime.files import exclusive
 from edge_train import checkpoint, resume
 from edge_train.architecture import BACKBONES, Architecture
 from edge_train.checkpoint import Checkpoint, Lists
@@ -100,12 +100,7 @@ def train(
 def _claim(out: Path, resuming: bool) -> Iterator[None]:
     """Hold `out` for this run, which must not overwrite another's work."""
     out.mkdir(parents=True, exist_ok=True)
-    handle = os.open(out, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise EdgeError(f"{out}: another training is writing here") from None
+    with exclusive(out, f"{out}: another training is writing here"):
         has_state, has_model = (out / resume.FILE).exists(), (out / checkpoint.FILE).exists()
         if has_model and not has_state:
             raise EdgeError(f"{out}: holds a checkpoint with nothing to resume from. Choose another --out")
@@ -114,8 +109,6 @@ def _claim(out: Path, resuming: bool) -> Iterator[None]:
         for leftover in out.glob(".*.part"):
             leftover.unlink()
         yield
-    finally:
-        os.close(handle)
 
 
 class _Run:

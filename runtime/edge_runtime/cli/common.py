@@ -28,7 +28,10 @@ def with_analyzer(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapper(bundle: str, device: str, precision: str, threads: int | None, **others: Any) -> None:
         with user_errors():
-            command(Analyzer(bundle, device=device, precision=precision, threads=threads), **others)
+            analyzer = Analyzer(bundle, device=device, precision=precision, threads=threads)
+            if device == "auto":
+                click.echo(f"Running on {analyzer.device}", err=True)
+            command(analyzer, **others)
 
     return wrapper
 

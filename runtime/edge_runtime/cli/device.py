@@ -18,7 +18,7 @@ from edge_runtime.self_test import self_test
 def check(analyzer: Analyzer, as_json: bool) -> None:
     """Verify the bundle's files, and that this device gives the answers that the export did."""
     analyzer.load(faces=analyzer.bundle.detector is not None and "age" in analyzer.bundle.models)
-    outcomes = list(self_test(analyzer))
+    outcomes = [self_test(analyzer, task) for task in analyzer.bundle.models]
     if as_json:
         click.echo("\n".join(json.dumps({**asdict(outcome), "passed": outcome.passed}) for outcome in outcomes))
     else:

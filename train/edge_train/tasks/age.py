@@ -53,10 +53,12 @@ def _summary(ages: np.ndarray, targets: np.ndarray) -> Metrics:
 
 class Age(Task):
     name, activation, of_faces, headline, higher_is_better = "age", "softmax", True, "mae", False
+    default_labels = tuple(str(int(age)) for age in AGES)
+    train_scale = 1.0
     defaults: ClassVar = {"size": 112, "epochs": 18, "learning_rate": 1.5e-3}
 
     def labels_of(self, table: Table) -> Labels:
-        return tuple(str(int(age)) for age in AGES)
+        return self.default_labels
 
     def row_parser(self, table: Table, labels: Labels) -> RowParser:
         keys = [column_key(name) for name in table.header or ()]
@@ -110,6 +112,9 @@ class Age(Task):
         return expected_age(probabilities)[:, None]
 
     def choose_thresholds(self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray) -> Thresholds:
+        return ()
+
+    def uniform_thresholds(self, count: int, threshold: float) -> Thresholds:
         return ()
 
     def metrics(self, answers: np.ndarray, targets: np.ndarray, labels: Labels, thresholds: Thresholds) -> Metrics:

@@ -90,7 +90,9 @@ def _ratio(part: float, whole: float) -> float | None:
 
 class Album(Task):
     name, activation, of_faces, headline, higher_is_better = "album", "sigmoid", False, "mAP", True
-    defaults: ClassVar = {"size": 224, "train_size": 176, "epochs": 10, "learning_rate": 4e-4, "frozen_blocks": 7}
+    default_labels = DEFAULT_LABELS
+    train_scale = 176 / 224
+    defaults: ClassVar = {"size": 224, "epochs": 10, "learning_rate": 4e-4, "frozen_blocks": 7}
 
     def labels_of(self, table: Table) -> Labels:
         names = _column_names(table)
@@ -147,6 +149,9 @@ class Album(Task):
             for label in range(train.shape[1])
         )
 
+    def uniform_thresholds(self, count: int, threshold: float) -> Thresholds:
+        return (threshold,) * count
+
     def metrics(self, answers: np.ndarray, targets: np.ndarray, labels: Labels, thresholds: Thresholds) -> Metrics:
         rows: dict[str, Metrics] = {}
         for index, precision in enumerate(average_precisions(answers, targets)):
@@ -184,7 +189,9 @@ class Album(Task):
             for label, row in metrics["labels"].items()
         ]
         header = ("label", "AP", "precision", "recall", "F1", "threshold", "positives", "TP", "FP", "FN", "TN")
-        summary = f"mAP {shown(metrics['mAP'])}, Hamming loss {shown(metrics['hamming_loss'])}, {metrics['count']} images"
+        summary = (
+            f"mAP {shown(metrics['mAP'])}, Hamming loss {shown(metrics['hamming_loss'])}, {metrics['count']} images"
+        )
         untrained = f"\nUntrained: {', '.join(metrics['untrained'])}" if metrics["untrained"] else ""
         return f"{format_table([header, *rows])}\n{summary}{untrained}"
 

@@ -26,6 +26,9 @@ class Task(ABC):
     headline: ClassVar[str]
     """The metric that picks the best epoch."""
     higher_is_better: ClassVar[bool]
+    default_labels: ClassVar[Labels]
+    train_scale: ClassVar[float]
+    """Training inputs' side, as a share of the model's. Random crops enlarge things, and smaller inputs undo that."""
     defaults: ClassVar[dict[str, Any]]
     """The task's recipe, as fields of Settings."""
 
@@ -58,6 +61,9 @@ class Task(ABC):
 
     @abstractmethod
     def choose_thresholds(self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray) -> Thresholds: ...
+
+    @abstractmethod
+    def uniform_thresholds(self, count: int, threshold: float) -> Thresholds: ...
 
     @abstractmethod
     def metrics(self, answers: np.ndarray, targets: np.ndarray, labels: Labels, thresholds: Thresholds) -> Metrics: ...

@@ -1,0 +1,150 @@
+"""The parity gate: a bundle, run as a device runs it, against the model that it was made from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from edge_export.contract import Contract
+from edge_export.data import Data, targets_if_any
+from edge_export.int8_graph import conv_kernels
+from edge_export.judges import Judge, judge_for
+from edge_export.limits import Check, Limits
+from edge_export.originals import Reference
+from edge_export.static import StaticModel
+from edge_runtime.analyzer import Analyzer
+from edge_runtime.bench import median_seconds
+from edge_runtime.bundle import PRECISIONS, Bundle
+from edge_runtime.self_test import self_test
+from edge_runtime.sessions import Session
+from edge_train.images import in_parallel, pixel_batches
+from edge_train.lists import Sample
+
+STATIC_FOLDER = "paddle"
+_FLOAT_PICTURES, _STATIC_INT8_PICTURES = 8, 48
+_DISAGREEMENTS = 24
+
+
+@dataclass(frozen=True)
+class Variant:
+    precision: str
+    size: int
+    accuracy: float | None
+    latency_ms: float
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    sample: Sample
+    before: str
+    after: str
+
+
+@dataclass
+class Verdict:
+    task: str
+    pictures: int
+    data: str
+    metric: str
+    accuracy: float | None
+    """The reference's, where there are labels."""
+    provenance: dict[str, Any]
+    checks: list[Check] = field(default_factory=list)
+    variants: list[Variant] = field(default_factory=list)
+    changes: dict[str, Any] = field(default_factory=dict)
+    """These and the disagreements are of the most compressed variant."""
+    disagreements: list[Disagreement] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+
+def answers_of(model: Reference, samples: Sequence[Sample]) -> np.ndarray:
+    return model.task.answers(model.predict(pixel_batches(samples, model.preprocessing, "Running the original")))
+
+
+def run_gate(
+    bundle: Bundle,
+    original: Reference,
+    data: Data,
+    limits: Limits,
+    *,
+    converted: Reference | None = None,
+    expected: np.ndarray | None = None,
+) -> Verdict:
+    """`converted` is the pruned model, if the bundle's is one. `expected` saves asking the original again."""
+    task, judge, targets = original.task.name, judge_for(original, limits), targets_if_any(data.gate)
+    entry = bundle.model(task)
+    expected = answers_of(original, data.gate) if expected is None else expected
+    accuracy = judge.accuracy(expected, targets)
+    verdict = Verdict(task, len(data.gate), data.description, original.task.headline, accuracy, entry.provenance)
+
+    differing = [
+        key for key in ("labels", "thresholds", "preprocessing") if getattr(entry, key) != getattr(original, key)
+    ]
+    verdict.checks.append(
+        Check("manifest against original", "differences", len(differing), 0, note=", ".join(differing))
+    )
+    if len(entry.labels) != len(original.labels) or entry.preprocessing.size != original.preprocessing.size:
+        return verdict
+    verdict.checks += _float_checks(bundle, converted or original, data.gate[:_FLOAT_PICTURES], limits)
+
+    for precision in (precision for precision in reversed(PRECISIONS) if precision in entry.variants):
+        analyzer = Analyzer(bundle.folder, device="cpu", precision=precision)
+        answers = np.stack(list(in_parallel(partial(judge.ask, analyzer), data.gate, f"Running {precision}")))
+        verdict.checks += judge.fidelity(f"{precision} against original", expected, answers, targets)
+        verdict.checks.append(judge.against_constant(f"{precision} against a constant", answers, targets))
+        if precision == "int8":
+            verdict.checks += _int8_checks(analyzer, judge, data.gate[:_STATIC_INT8_PICTURES], answers)
+        outcome = self_test(analyzer, task)
+        verdict.checks.append(Check(f"{precision} self-test", "difference", outcome.difference, outcome.limit))
+        verdict.variants.append(_measure(bundle, task, precision, judge.accuracy(answers, targets)))
+        verdict.changes = judge.changes(expected, answers, targets)
+        verdict.disagreements = [
+            Disagreement(data.gate[i], judge.caption(expected[i], answers[i]), judge.caption(answers[i], expected[i]))
+            for i in np.argsort(-judge.distances(expected, answers))[:_DISAGREEMENTS]
+        ]
+    return verdict
+
+
+def _static_probabilities(bundle: Bundle, model: Reference, precision: str, samples: Sequence[Sample]) -> Any:
+    """None if the bundle's static models were left out."""
+    static = StaticModel.in_folder(bundle.folder / STATIC_FOLDER / f"{model.task.name}.{precision}")
+    if not all(file.exists() for file in static.files):
+        return None
+    contract = Contract(**bundle.model(model.task.name).provenance["static_contract"])
+    batches = pixel_batches(samples, model.preprocessing, f"Running static {precision}", 7)  # Eight are 7 and 1.
+    return contract.probabilities(static.run(map(contract.inputs, batches)), model.task)
+
+
+def _float_checks(bundle: Bundle, model: Reference, samples: Sequence[Sample], limits: Limits) -> Iterator[Check]:
+    pixels = next(pixel_batches(samples, model.preprocessing, "Loading", len(samples)))
+    expected = model.predict(iter([pixels]))
+    session = Session(bundle.read(bundle.model(model.task.name).variants["float"]))
+    results = {
+        "float static model": _static_probabilities(bundle, model, "float", samples),
+        "float ONNX, batch 1": np.stack([session.predict(one) for one in pixels]),
+        f"float ONNX, batch {len(pixels)}": session.run(pixels)[0],
+    }
+    for name, found in results.items():
+        if found is not None:
+            yield Check(name, "probability difference", float(abs(found - expected).max()), limits.float_difference)
+
+
+def _int8_checks(analyzer: Analyzer, judge: Judge, samples: Sequence[Sample], answers: np.ndarray) -> Iterator[Check]:
+    bundle, task = analyzer.bundle, judge.model.task
+    if (static := _static_probabilities(bundle, judge.model, "int8", samples)) is not None:
+        yield judge.agreement("int8 against static int8", task.answers(static), answers[: len(samples)])
+    entry = bundle.model(task.name)
+    fused, unfused = conv_kernels(bundle.read(entry.variants["int8"]))
+    chosen = len(entry.provenance["int8"]["float_layers"])
+    yield Check("int8 kernels", "convolutions in float", unfused, chosen, note=f"{fused} run as int8")
+
+
+def _measure(bundle: Bundle, task: str, precision: str, accuracy: float | None) -> Variant:
+    entry = bundle.model(task)
+    model, pixels = bundle.read(entry.variants[precision]), np.full((entry.preprocessing.size,) * 2 + (3,), 128, "u1")
+    return Variant(precision, len(model), accuracy, 1000 * median_seconds(partial(Session(model).predict, pixels), 0.2))

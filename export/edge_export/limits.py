@@ -1,0 +1,59 @@
+"""The parity gate's limits. docs/export.md has the measurements behind them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+
+from edge_runtime.errors import EdgeError
+
+
+@dataclass(frozen=True)
+class Limits:
+    float_difference: float = 1e-4
+    map_drop: float = 0.01
+    mae_rise: float = 0.2
+    tag_flips: float = 0.10
+    worst_label_flips: float = 0.25
+    mean_age_shift: float = 1.5
+    p95_age_shift: float = 4.0
+    static_tag_flips: float = 0.15
+    static_age_shift: float = 2.0
+    # These four are minimums.
+    map_over_constant: float = 0.05
+    mae_under_constant: float = 0.1
+    score_spread: float = 0.02
+    age_spread: float = 1.0
+
+    def with_changes(self, changes: Iterable[str]) -> "Limits":
+        """Each change is `name=value`."""
+        names, values = [field.name for field in fields(self)], {}
+        for change in changes:
+            name, _, text = change.partition("=")
+            if (name := name.strip().lower().replace("-", "_")) not in names:
+                raise EdgeError(f"there is no limit {name!r}. There are: {', '.join(names)}")
+            try:
+                values[name] = float(text)
+            except ValueError:
+                values[name] = math.nan
+            if not math.isfinite(values[name]):
+                raise EdgeError(f"the limit {name} needs a number, as in {name}={getattr(self, name)}")
+        return replace(self, **values)
+
+
+@dataclass(frozen=True)
+class Check:
+    comparison: str
+    measure: str
+    value: float
+    limit: float
+    is_minimum: bool = False
+    note: str = ""
+
+    @property
+    def passed(self) -> bool:
+        """NaN fails either way."""
+        return self.value >= self.limit if self.is_minimum else self.value <= self.limit
+
+    @property
+    def bound(self) -> str:
+        return f"{'≥' if self.is_minimum else '≤'} {self.limit:g}"

@@ -1,0 +1,41 @@
+"""The starter models that come with the package, and packing a checkpoint to travel as they do."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from edge_export.data import DataOptions, export_data
+from edge_export.originals import Trained
+from edge_runtime.errors import EdgeError
+from edge_train.checkpoint import Checkpoint
+from edge_train.images import pixel_batches
+from edge_train.machine import use_device
+from edge_train.tasks import TASKS
+
+FOLDER = Path(__file__).parent / "starter_models"
+_CALIBRATION_PICTURES = 256
+
+
+def starters() -> list[Trained]:
+    return [Trained.of(Checkpoint.load(FOLDER / task), is_starter=True) for task in TASKS]
+
+
+def pack(checkpoint: Checkpoint, terms: str) -> Checkpoint:
+    """Half the size, and needing no training data: it names no list, and carries its activation ranges."""
+    if checkpoint.lists is None:
+        raise EdgeError("the checkpoint names no lists to measure activation ranges on")
+    use_device("cpu")
+    # Batch norm's variances can be too small for half precision, and are few.
+    weights = {
+        name: array.astype(np.float16) if array.ndim > 1 else array for name, array in checkpoint.weights.items()
+    }
+    model = Trained.of(replace(checkpoint, weights=weights))
+    with tempfile.TemporaryDirectory() as scratch:
+        data = export_data(model, DataOptions(), Path(scratch), calibrating=True, pruning=False)
+        pixels = np.concatenate(
+            list(pixel_batches(data.tuning[:_CALIBRATION_PICTURES], model.preprocessing, "Loading"))
+        )
+        static = model.to_static(Path(scratch, "float")).quantized(Path(scratch, "int8"), model.contract.inputs(pixels))
+        return replace(model.checkpoint, lists=None, terms=terms, activation_ranges=static.activation_ranges())

@@ -1,0 +1,180 @@
+"""Paddle's static models: saving, running, calibrating with PaddleSlim and converting. All that is tied to Paddle 2."""
+
+import contextlib
+import io
+import logging
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import paddle
+
+from edge_runtime.errors import EdgeError
+from edge_train.checkpoint import Checkpoint
+
+CALIBRATIONS = ("avg", "abs_max", "hist")
+_OPSET = 14  # The first with HardSwish.
+_RANGE = "@scale"
+_CONVERT = "import edge_train, paddle2onnx, sys; paddle2onnx.export(*sys.argv[1:4], int(sys.argv[4]), verbose=False)"
+
+
+class StaticModelError(EdgeError):
+    """Paddle cannot load, run or convert a static model."""
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """PaddleSlim narrates every step, through prints, progress bars, warnings and loggers of its own."""
+    sink, disabled = io.StringIO(), logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(disabled)
+
+
+@contextlib.contextmanager
+def _static_mode(scope: Any = None) -> Iterator[Any]:
+    paddle.enable_static()
+    try:
+        programs = paddle.static.program_guard(paddle.static.Program(), paddle.static.Program())
+        with quietly(), programs, paddle.static.scope_guard(scope or paddle.static.Scope()):
+            yield paddle.static.Executor(paddle.CPUPlace())
+    finally:
+        paddle.disable_static()
+
+
+@dataclass(frozen=True)
+class StaticModel:
+    """`prefix`.pdmodel and `prefix`.pdiparams. It takes normalised NCHW floats."""
+
+    prefix: Path
+
+    @property
+    def files(self) -> tuple[Path, Path]:
+        return Path(f"{self.prefix}.pdmodel"), Path(f"{self.prefix}.pdiparams")
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> "StaticModel":
+        return cls(folder / "model")
+
+    @classmethod
+    def from_checkpoint(cls, checkpoint: Checkpoint, folder: Path) -> "StaticModel":
+        size = checkpoint.preprocessing.size
+        # Names start afresh, so that they are the ones that a checkpoint's activation ranges use.
+        with quietly(), paddle.utils.unique_name.guard():
+            spec = [paddle.static.InputSpec([None, 3, size, size], "float32", "image")]
+            network = paddle.jit.to_static(checkpoint.network(), input_spec=spec, full_graph=True)
+            paddle.jit.save(network, str(folder / "model"))
+        (folder / "model.pdiparams.info").unlink()  # A pickle that only further training needs.
+        return cls.in_folder(folder)
+
+    def copied(self, folder: Path) -> "StaticModel":
+        folder.mkdir(parents=True)
+        copy = StaticModel.in_folder(folder)
+        for source, target in zip(self.files, copy.files, strict=True):
+            shutil.copyfile(source, target)
+        return copy
+
+    @contextlib.contextmanager
+    def _loaded(self) -> Iterator[tuple[Any, Any, list[str], list[Any]]]:
+        with _static_mode() as executor:
+            try:
+                yield executor, *paddle.static.load_inference_model(str(self.prefix), executor)
+            except (OSError, RuntimeError, ValueError) as error:
+                reason = str(error).strip().splitlines()[-2:]
+                raise StaticModelError(f"Paddle cannot use the static model: {' '.join(reason)}") from error
+
+    def signature(self) -> tuple[list[int], list[int], list[str]]:
+        """The input's shape, the output's shape, and the operators in order."""
+        with self._loaded() as (_, program, feeds, fetches):
+            if len(feeds) != 1 or len(fetches) != 1:
+                raise StaticModelError(
+                    f"a classifier has one input and one output, not {len(feeds)} and {len(fetches)}"
+                )
+            block = program.global_block()
+            return list(block.var(feeds[0]).shape), list(fetches[0].shape), [op.type for op in block.ops]
+
+    def run(self, batches: Iterator[np.ndarray]) -> np.ndarray:
+        """By Paddle's plain executor, which simulates int8 the same way on every CPU."""
+        with self._loaded() as (executor, program, feeds, fetches):
+            return np.concatenate([executor.run(program, {feeds[0]: batch}, fetches)[0] for batch in batches])
+
+    def quantized(
+        self, folder: Path, images: np.ndarray, method: str = "avg", float_layers: Sequence[str] = ()
+    ) -> "StaticModel":
+        """PaddleSlim's post-training int8. Layers are named by their weights."""
+        with self._loaded() as (_, _program, feeds, _fetches):
+            name = feeds[0]
+        with _static_mode() as executor:
+            from paddleslim.quant import quant_post_static
+
+            feed = paddle.static.data(name, [None, *images.shape[1:]], "float32")
+            loader = paddle.io.DataLoader(
+                _Images(images), feed_list=[feed], places=paddle.CPUPlace(), return_list=False, batch_size=4
+            )
+            quant_post_static(
+                executor,
+                str(self.prefix.parent),
+                str(folder),
+                data_loader=loader,
+                model_filename=self.files[0].name,
+                params_filename=self.files[1].name,
+                algo=method,
+                hist_percent=0.99999,
+                onnx_format=True,
+                skip_tensor_list=list(float_layers) or None,
+            )
+        return StaticModel.in_folder(folder)
+
+    def activation_ranges(self) -> dict[str, float]:
+        """Of an int8 model: the largest magnitude that each activation can take."""
+        with self._loaded() as (_, program, _feeds, _fetches):
+            return {name: float(np.array(tensor).item()) for name, tensor in _range_tensors(program).items()}
+
+    def set_activation_ranges(self, ranges: dict[str, float]) -> None:
+        with self._loaded() as (executor, program, feeds, fetches):
+            for name, tensor in _range_tensors(program).items():
+                if name not in ranges:
+                    raise StaticModelError(f"the checkpoint has no activation range for {name}: pass --calibration")
+                tensor.set(np.full(tensor.shape(), ranges[name], np.float32), paddle.CPUPlace())
+            inputs = [program.global_block().var(feeds[0])]
+            paddle.static.save_inference_model(str(self.prefix), inputs, fetches, executor, program=program)
+
+    def to_onnx(self) -> onnx.ModelProto:
+        """In a process of its own: paddle2onnx aborts on an operator that it does not know."""
+        with tempfile.TemporaryDirectory() as folder:
+            target = Path(folder, "model.onnx")
+            files = [str(path.absolute()) for path in (*self.files, target)]
+            command = [sys.executable, "-c", _CONVERT, *files, str(_OPSET)]
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=folder)
+            if done.returncode or not target.exists():
+                raise StaticModelError(f"paddle2onnx cannot convert the model: {(done.stdout + done.stderr)[-600:]}")
+            return onnx.load(target)
+
+
+def _range_tensors(program: Any) -> dict[str, Any]:
+    names = {op.input("Scale")[0] for op in program.global_block().ops if op.type == "quantize_linear"}
+    scope = paddle.static.global_scope()
+    return {name.removesuffix(_RANGE): scope.find_var(name).get_tensor() for name in sorted(names)}
+
+
+class _Images(paddle.io.Dataset):
+    def __init__(self, images: np.ndarray) -> None:
+        self._images = images
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def __getitem__(self, index: int) -> list[np.ndarray]:
+        return [self._images[index]]
