@@ -12,7 +12,7 @@ from PIL import Image
 from edge_runtime import detector
 from edge_runtime.alignment import cut_frame
 from edge_runtime.bundle import PRECISIONS, Bundle
-from edge_runtime.decoding import Need, Picture, Source, decode
+from edge_runtime.decoding import Need, Picture, Source, decode, long_side
 from edge_runtime.errors import BundleError, ImageError
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.results import Face, Tags
@@ -109,10 +109,10 @@ class Analyzer:
             f"{self.bundle.folder}: has no {self._precisions[0]} {task} model, only {', '.join(variants)}"
         )
 
-    def need(self, *, tags: bool = False, faces: bool = False) -> Need:
+    def need(self, *, tags: bool = False, faces: bool = False, search_side: int = detector.SEARCH_SIDE) -> Need:
         """How large a decode must be to serve those jobs."""
         needs = [self.bundle.model("album").preprocessing.need] if tags else []
-        needs += [detector.NEED] if faces else []
+        needs += [long_side(search_side)] if faces else []
         return lambda width, height: max((need(width, height) for need in needs), default=1)
 
     def tag_picture(self, picture: Picture) -> Tags:

@@ -9,11 +9,13 @@ import logging
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from edge_runtime.errors import EdgeError
+
+T = TypeVar("T")
 
 
 @contextlib.contextmanager
@@ -49,8 +51,19 @@ def require_extra(extra: str, *modules: str) -> None:
         )
 
 
+def progress_bar(items: Iterable[T], total: int, wanted: bool) -> Iterable[T]:
+    """Shown only on a terminal."""
+    if not (wanted and total and sys.stderr.isatty()):
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, total=total, unit="photo", leave=False)
+
+
 def printable(text: str) -> str:
     """Users' text for a terminal: control characters and bytes that are not UTF-8 are shown, not obeyed."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 

@@ -11,6 +11,8 @@ from typing import Literal
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
+from PIL.JpegImagePlugin import JpegImageFile
 
 from edge_runtime import colour, jpeg
 from edge_runtime.errors import ImageError
@@ -55,6 +57,14 @@ class Pixels:
 
     array: np.ndarray
     order: Literal["rgb", "bgr"]
+
+    def checked(self) -> np.ndarray:
+        array = self.array
+        if self.order not in ("rgb", "bgr"):
+            raise ValueError(f'the colour order must be "rgb" or "bgr", not {self.order!r}')
+        if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3 or not array.size:
+            raise ImageError(f"expected height × width × 3 uint8 pixels, got {array.dtype} of shape {array.shape}")
+        return array
 
 
 Source = str | os.PathLike[str] | bytes | Image.Image | Pixels
@@ -128,17 +138,13 @@ def read_file(path: Path) -> bytes:
 
 
 def _from_array(pixels: Pixels) -> Image.Image:
-    array = pixels.array
-    if pixels.order not in ("rgb", "bgr"):
-        raise ValueError(f'the colour order must be "rgb" or "bgr", not {pixels.order!r}')
-    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3 or not array.size:
-        raise ImageError(f"expected height × width × 3 uint8 pixels, got {array.dtype} of shape {array.shape}")
+    array = pixels.checked()
     size = (array.shape[1], array.shape[0])
     return Image.frombytes("RGB", size, np.ascontiguousarray(array).data, "raw", pixels.order.upper())
 
 
 def _decode(source: bytes | Image.Image, need: Need | None, shortcuts: bool) -> Picture:
-    original = image = _open(source) if isinstance(source, bytes) else source
+    original = image = open_image(source) if isinstance(source, bytes) else source
     width, height = original.size
     fraction = min(1.0, need(width, height)) if need else 1.0
     wanted = (math.ceil(width * fraction - 1e-6), math.ceil(height * fraction - 1e-6))
@@ -168,7 +174,8 @@ def _exif(image: Image.Image) -> Image.Exif:
         return Image.Exif()  # Broken metadata does not spoil the pixels.
 
 
-def _open(data: bytes) -> Image.Image:
+def open_image(data: bytes) -> ImageFile:
+    """Read the header and the metadata, and no pixels yet."""
     if not data:
         raise ImageError("the file is empty")
     if data.startswith(jpeg.START):
@@ -206,7 +213,7 @@ def _check_payload(data: bytes, end: int) -> None:
 
 def _cheapest(data: bytes, original: Image.Image, wanted: tuple[int, int], shortcuts: bool) -> Image.Image:
     """The image, still undecoded where possible, that gives `wanted` pixels for the least work."""
-    if isinstance(original, jpeg.JpegImageFile):
+    if isinstance(original, JpegImageFile):
         if jpeg.has_end(data) and shortcuts:
             if preview := jpeg.large_preview(data, original, wanted):
                 return preview

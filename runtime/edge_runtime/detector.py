@@ -10,7 +10,8 @@ from edge_runtime.decoding import Picture, long_side
 from edge_runtime.results import Box
 from edge_runtime.sessions import Session
 
-SEARCH_SIDE = 640
+SEARCH_SIDE = 960
+"""The long side at which a photo is searched. Faces are found from about 18 pixels there."""
 NEED = long_side(SEARCH_SIDE)
 MIN_SCORE = 0.8
 MIN_FACE = 20
@@ -20,7 +21,7 @@ MIN_FACE = 20
 _CLOSE_UP_SIDE = 160
 # Below this width in the searched picture, landmarks are too coarse, and the face is looked at again more closely.
 _COARSE_FACE = 48
-_CANDIDATE_SCORE = 0.6
+_CANDIDATE_SCORE = 0.45
 _SECOND_LOOK_SIDE = 128
 _MAX_OVERLAP = 0.3
 _STRIDES = (8, 16, 32)
@@ -41,6 +42,13 @@ class Detection:
     def frame(self) -> Frame:
         return Frame.from_landmarks(self.points[2:])
 
+    @property
+    def shows_both_cheeks(self) -> bool:
+        """The nose lies between the eyes, as it does not in a profile."""
+        right_eye, left_eye, nose = self.points[2:5]
+        across = left_eye - right_eye
+        return bool(0 < ((nose - right_eye) * across).sum() < (across**2).sum())
+
     def box(self, size: tuple[int, int]) -> Box:
         """Whole pixels, inside a picture of that size."""
         (left, top), (right, bottom) = self.points[:2].round().clip(0, size).astype(int).tolist()
@@ -57,9 +65,9 @@ class Detector:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def find(self, picture: Picture, crop_size: int) -> tuple[list[Detection], Picture]:
+    def find(self, picture: Picture, crop_size: int, side: int = SEARCH_SIDE) -> tuple[list[Detection], Picture]:
         """The faces, largest first, and the picture with enough pixels to cut each at `crop_size`."""
-        searched = min(1.0, NEED(*picture.size))
+        searched = min(1.0, side / max(picture.size))
         whole = (0, 0, *picture.size)
         found = self._search(picture, whole, searched)
         if (close_up := _CLOSE_UP_SIDE / max(picture.size)) < searched:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -36,12 +36,17 @@ def _quotas(root: Path) -> Iterator[int]:
                 yield math.ceil(quota / period)
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int, ahead: int = 4) -> Iterator[R]:
-    """Like map, on `threads` threads, taking at most `ahead` items a thread before their results are used."""
+def ordered_map(
+    function: Callable[[T], R], items: Iterable[T], threads: int, ahead: int = 4, busy_caller: bool = False
+) -> Generator[R, None, None]:
+    """Like map, on `threads` threads, taking at most `ahead` items a thread before their results are used.
+
+    With `busy_caller`, making the items is work too, and the calling thread counts as one of the threads.
+    """
     if threads == 1:
         yield from map(function, items)
         return
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="edge")
+    pool = ThreadPoolExecutor(threads - busy_caller, thread_name_prefix="edge")
     pending: deque[Future[R]] = deque()
     try:
         for item in items:

@@ -1,0 +1,47 @@
+"""A source's events, from opening it to its end."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from edge_runtime.camera.capture import STALL_SECONDS, Connection, file_frames, live_frames
+from edge_runtime.camera.recording import Recorder
+from edge_runtime.camera.sources import VideoSource
+from edge_runtime.camera.watcher import Event, Watcher
+
+
+def watch(
+    watcher: Watcher,
+    source: VideoSource,
+    *,
+    fps: float = 10,
+    stall_seconds: float = STALL_SECONDS,
+    video: Path | None = None,
+    snapshots: Path | None = None,
+) -> Generator[Event, None, None]:
+    """A file ends, and a live source never does. No picture is stored unless `video` or `snapshots` is given."""
+    with closing(Recorder(watcher, video, snapshots, fps)) as recorder:
+        if source.kind == "file":
+            for frame, time, events in watcher.feed_all(file_frames(source, fps)):
+                recorder.add(frame, time, events)
+                yield from events
+        else:
+            yield from _watch_live(watcher, source, recorder, fps, stall_seconds)
+
+
+def _watch_live(watcher: Watcher, source: VideoSource, recorder: Recorder, fps: float, stall: float) -> Iterator[Event]:
+    with closing(live_frames(source, fps, stall)) as items:
+        for item in items:
+            if not isinstance(item, Connection):
+                recorder.add(*item, events := watcher.feed(*item))
+                yield from events
+            elif item.is_up:
+                yield {"event": "connected", "time": round(item.time, 3), "source": source.name}
+            else:
+                yield {
+                    "event": "disconnected",
+                    "time": round(item.time, 3),
+                    "source": source.name,
+                    "reason": item.reason,
+                }
+                yield from watcher.interrupt(item.time)

@@ -1,0 +1,78 @@
+"""edge-run watch."""
+
+import json
+import os
+import select
+import signal
+import sys
+import threading
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edge_runtime.analyzer import Analyzer
+from edge_runtime.cli.common import with_analyzer
+from edge_runtime.console import require_extra
+
+PASSWORD_VARIABLE = "EDGE_CAMERA_PASSWORD"
+_PATH = click.Path(path_type=Path)
+
+
+class _Stop(BaseException):
+    """Raised in the main thread by a signal, wherever it is waiting."""
+
+
+# Click would repeat a surplus argument in its error, and that may be half of a password with a space in it.
+@click.command(context_settings={"allow_extra_args": True})
+@click.argument("source")
+@click.option("--ages", is_flag=True, help="Follow faces and estimate their ages.")
+@click.option("--fps", type=click.FloatRange(0), default=10.0, show_default=True, help="At most; 0 for every frame.")
+@click.option("--agree", type=click.IntRange(1), default=3, show_default=True, help="Frames that make an event.")
+@click.option("--per-frame", is_flag=True, help="Also write each frame's raw results.")
+@click.option("--timeout", type=click.FloatRange(1), default=8.0, show_default=True, help="Seconds that make a stall.")
+@click.option("--password-file", type=click.File(encoding="utf-8-sig"), help=f"Or set {PASSWORD_VARIABLE}.")
+@click.option("--save-video", type=_PATH, metavar="FILE", help="An annotated .mp4, .mkv or .avi.")
+@click.option("--snapshots", type=_PATH, metavar="DIR", help="An annotated picture for each event.")
+@click.option("--json", is_flag=True, hidden=True, expose_value=False)
+@with_analyzer
+def watch(analyzer: Analyzer, source: str, ages: bool, fps: float, agree: int, per_frame: bool, **chosen: Any) -> None:
+    """Write JSON lines of what a video file, a camera device, or an RTSP or MJPEG address shows."""
+    if click.get_current_context().args:
+        raise click.UsageError("watch takes one SOURCE. Put quotes around an address")
+    require_extra("camera", "cv2")
+    from edge_runtime.camera import Watcher, watching
+    from edge_runtime.camera.sources import VideoSource
+
+    file = chosen["password_file"]
+    parsed = VideoSource.parse(source, file.read().rstrip("\r\n") if file else os.environ.get(PASSWORD_VARIABLE))
+    watcher = Watcher(analyzer, ages=ages, agree=agree, per_frame=per_frame)
+    os.umask(0o077)  # Saved pictures are their owner's alone.
+    saving = {"video": chosen["save_video"], "snapshots": chosen["snapshots"]}
+    try:
+        with closing(watching.watch(watcher, parsed, fps=fps, stall_seconds=chosen["timeout"], **saving)) as events:
+            _stop_on_signals()
+            for event in events:
+                click.echo(json.dumps(event))
+    except (_Stop, BrokenPipeError):
+        os._exit(0)  # The capture thread may be stuck inside FFmpeg, where Python's own shutdown could crash it.
+
+
+def _stop_on_signals() -> None:
+    """SIGTERM, Ctrl-C, and the closing of our output pipe, which no write would reveal while nothing happens."""
+
+    def stop(*_: object) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_IGN)  # Let the video be finished.
+        raise _Stop
+
+    def wait_for_hang_up(main_thread: int) -> None:
+        poller = select.poll()
+        poller.register(sys.stdout, select.POLLERR | select.POLLHUP)
+        poller.poll()
+        signal.pthread_kill(main_thread, signal.SIGTERM)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+    threading.Thread(target=wait_for_hang_up, args=[threading.get_ident()], daemon=True).start()

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge_runtime import Pixels
+from edge_runtime.camera import Watcher
+from edge_runtime.camera.sources import SourceError, VideoSource
+from edge_runtime.camera.tracks import Sighting, Tracker
+
+RED, BLUE = (255, 0, 0), (0, 0, 255)
+
+
+def frame(colour):
+    return Pixels(np.full((90, 160, 3), colour[::-1], np.uint8), "bgr")
+
+
+def events(watcher, colours):
+    found = [event for time, colour in enumerate(colours) for event in watcher.feed(frame(colour), time)]
+    return [(event["time"], event["event"], event["tag"]) for event in found]
+
+
+def test_several_frames_must_agree_and_skipped_ones_count(analyzer):
+    colours = [RED] * 3 + [BLUE] * 2 + [RED] + [BLUE] * 3
+    assert events(Watcher(analyzer), colours) == [(2, "tag_on", "Red"), (8, "tag_off", "Red"), (8, "tag_on", "Blue")]
+
+
+def test_a_score_at_its_threshold_does_not_flicker(analyzer):
+    assert len(events(Watcher(analyzer), ([(135, 0, 60)] * 4 + [(122, 0, 0)] * 4) * 5)) == 1
+
+
+def test_noise_is_skipped_but_a_small_object_and_a_slow_fade_are_not(analyzer):
+    watcher, random = Watcher(analyzer, per_frame=True), np.random.default_rng(0)
+
+    def is_skipped(pixels):
+        noisy = (pixels + random.normal(0, 4, pixels.shape)).clip(0, 255).astype(np.uint8)
+        return watcher.feed(Pixels(noisy, "rgb"))[0]["skipped"]
+
+    scene = np.full((360, 640, 3), 100.0)
+    assert [is_skipped(scene) for _ in range(5)] == [False, True, True, True, True]
+    scene[100:130, 200:230] = 160
+    assert not is_skipped(scene)
+    assert not all(is_skipped(scene + level) for level in range(12))
+
+
+def test_the_frame_rate_is_capped_even_if_the_clock_is_set_back(analyzer):
+    watcher = Watcher(analyzer, fps=10, per_frame=True)
+    assert sum(bool(watcher.feed(frame(RED), number / 25)) for number in [*range(100, 200), *range(100)]) == 80
+
+
+def test_an_interruption_turns_tags_off_and_starts_afresh(analyzer):
+    events(watcher := Watcher(analyzer), [RED] * 3)
+    assert [(event["event"], event["tag"]) for event in watcher.interrupt()] == [("tag_off", "Red")]
+    assert events(watcher, [RED] * 3) == [(2, "tag_on", "Red")]
+
+
+def sighting(left, age):
+    return Sighting((left, 0, 50, 60), None if age is None else np.eye(101)[age])
+
+
+def reports(frames):
+    tracker = Tracker(agree=3)
+    found = [track.to_json() for sightings in frames for track in tracker.update(sightings, is_repeat=False)]
+    return [(report["id"], report["age"]) for report in found]
+
+
+def test_faces_are_followed_and_their_ages_pooled():
+    frames = [
+        [sighting(300 - 10 * step, 60), sighting(10 * step, age)] for step, age in enumerate([27, 30, 33, 31, 29])
+    ]
+    assert reports([*frames[:3], [], *frames[3:]]) == [(1, 60), (2, 30)]
+
+
+def test_a_glimpse_is_no_face_and_a_small_face_gets_its_age_when_it_nears():
+    assert reports([[sighting(0, 30)], [], [sighting(0, 30)], []] * 3) == []
+    assert reports([[sighting(0, None)]] * 4 + [[sighting(0, 40)]]) == [(1, None), (1, 40)]
+
+
+def test_somebody_else_in_the_same_place_is_a_new_face():
+    assert reports([[sighting(0, 70)]] * 9 + [[sighting(0, 8)]] * 4) == [(1, 70), (2, 8)]
+
+
+@pytest.mark.parametrize(
+    ("text", "password", "target"),
+    [
+        ("rtsp://me:p@ss#w/rd@cam:554/a?b=c", None, "rtsp://me:p%40ss%23w%2Frd@cam:554/a?b=c"),
+        ("RTSP://me:p%40ss@cam/a", None, "rtsp://me:p%40ss@cam/a"),
+        ("rtsp://me@[::1]/a", "100%", "rtsp://me:100%25@[::1]/a"),
+        ("http://cam:8080/a@b", None, "http://cam:8080/a@b"),
+    ],
+)
+def test_addresses(text, password, target):
+    assert VideoSource.parse(text, password).target == target
+
+
+@given(
+    st.sampled_from(["rtsp://me:{}@cam/a", "rtsp:/me:{}@cam", "me:{}@cam", "ftp://me:{}@cam", "http://cam/?pwd={}"]),
+    st.text("@:/?#% 1a", max_size=3),
+    st.text("@:/?#% 1a", max_size=3),
+)
+def test_a_password_is_never_shown(template, before, after):
+    try:
+        shown = repr(VideoSource.parse(template.format(f"{before}SECRET{after}")))
+    except SourceError as error:
+        shown = str(error)
+    assert "SECRET" not in shown

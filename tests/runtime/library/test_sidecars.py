@@ -1,0 +1,129 @@
+import contextlib
+import json
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge_runtime import Analyzer
+from edge_runtime.library import scan, write_sidecars
+from edge_runtime.library.xmp import EMPTY, Packet, XmpError
+from support.colour_bundle import make_bundle, photo
+from support.commands import json_lines, program, run
+
+LIGHTROOM = """<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>\r
+<x:xmpmeta xmlns:x="adobe:ns:meta/"><r:RDF xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#"><!-- mine -->\r
+<r:Description r:about="" xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmp:Rating="4" xmp:Label="a&#xA;b > c"
+ xmlns:lr="http://ns.adobe.com/lightroom/1.0/"><xmp:Nickname/>
+<lr:hierarchicalSubject><r:Bag><r:li>Family|Zoë</r:li></r:Bag></lr:hierarchicalSubject>
+</r:Description></r:RDF></x:xmpmeta><?xpacket end="w"?>""".encode()
+
+
+def exiftool(path, *changes):
+    subprocess.run([program("exiftool"), "-q", "-overwrite_original", *changes, path], check=True)
+
+
+def read(path):
+    (found,) = json.loads(subprocess.check_output([program("exiftool"), "-j", "-struct", path]))
+    assert "Warning" not in found
+    return found
+
+
+@pytest.fixture
+def sync(analyzer, photos, index):
+    def scan_and_write(using=analyzer, **options):
+        scan(using, photos, index)
+        return {change.path.split("/")[-1]: change.action for change in write_sidecars(index, photos, **options)}
+
+    return scan_and_write
+
+
+def test_sidecars_are_made_updated_and_removed(sync, photos):
+    assert set(sync(dry_run=True).values()) == {"create"}
+    assert not list(photos.rglob("*.xmp"))
+    (photos / "red.jpg").chmod(0o640)
+    assert len(sync()) == 3
+    assert read(photos / "trip/yellow.jpg.xmp")["TagsList"] == ["edge-album/Red", "edge-album/Green"]
+    assert (photos / "red.jpg.xmp").stat().st_mode & 0o777 == 0o640
+    assert sync() == {}
+    photo(photos / "red.jpg", "blue")
+    assert sync() == {"red.jpg.xmp": "update"}
+    assert read(photos / "red.jpg.xmp")["TagsList"] == ["edge-album/Blue"]
+    assert set(sync(remove=True).values()) == {"delete"}
+    assert not list(photos.rglob("*.xmp"))
+
+
+@pytest.mark.parametrize("name", ["red.jpg.xmp", "red.xmp", "red.XMP"])
+def test_an_existing_sidecar_keeps_its_rating_and_keywords(sync, photos, name):
+    (sidecar := photos / name).write_bytes(LIGHTROOM)
+    sync()
+    assert [path.name for path in photos.glob("red*") if path.suffix != ".jpg"] == [name]
+    found = read(sidecar)
+    assert (found["Rating"], found["TagsList"]) == (4, ["Family/Zoë", "edge-album/Red"])
+    sync(remove=True)
+    assert sidecar.read_bytes() == LIGHTROOM
+
+
+def test_keywords_that_the_user_adds_later_stay(sync, photos):
+    sync()
+    exiftool(sidecar := photos / "red.jpg.xmp", "-TagsList+=Holiday", "-Rating=5")
+    photo(photos / "red.jpg", "lime")
+    sync()
+    assert read(sidecar)["TagsList"] == ["Holiday", "edge-album/Green"]
+    sync(remove=True)
+    assert (read(sidecar)["TagsList"], read(sidecar)["Rating"]) == (["Holiday"], 5)
+
+
+def test_embedded_keywords_are_not_hidden_even_when_they_change(sync, photos):
+    exiftool(photos / "red.jpg", "-IPTC:Keywords=old", "-HierarchicalSubject=A|B", "-Subject=B", "-XPKeywords=x;y")
+    exiftool(photos / "trip/blue.png", "-Subject=sea")
+    sync()
+    assert read(photos / "red.jpg.xmp")["TagsList"] == ["A/B", "old", "x", "y", "edge-album/Red"]
+    assert read(photos / "trip/blue.png.xmp")["TagsList"] == ["sea", "edge-album/Blue"]
+    exiftool(photos / "red.jpg", "-IPTC:Keywords=new", "-XPKeywords=")
+    before = (photos / "red.jpg").read_bytes()
+    sync()
+    assert read(photos / "red.jpg.xmp")["TagsList"] == ["A/B", "new", "edge-album/Red"]
+    assert sync(remove=True)["red.jpg.xmp"] == "delete"
+    assert (photos / "red.jpg").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "content", [b"", LIGHTROOM[:-60], b"<a/>", b"<!DOCTYPE a []>" + EMPTY[38:], "<a/>".encode("utf-16")]
+)
+def test_a_sidecar_that_cannot_be_parsed_is_left_alone(bundle, photos, index, content):
+    (photos / "red.jpg.xmp").write_bytes(content)
+    arguments = ("edge-run", "scan", photos, "--index", index, "--bundle", bundle, "--xmp")
+    assert "red.jpg.xmp: left alone" in run(*arguments, "--dry-run", status=1).stderr
+    assert json_lines(*arguments, status=1)[0]["sidecars"] == {"create": 2, "update": 0, "delete": 0, "leave": 1}
+    assert (photos / "red.jpg.xmp").read_bytes() == content
+
+
+def test_a_sidecar_of_two_pictures_is_left_alone(sync, photos):
+    photo(photos / "red.png", "blue")
+    (photos / "red.xmp").write_bytes(LIGHTROOM)
+    assert sync()["red.xmp"] == "leave"
+
+
+def test_markup_in_a_label_stays_text(sync, photos, tmp_path):
+    sync(Analyzer(make_bundle(tmp_path / "odd", labels=('<b>&"]]>', "G", "B", "U"))))
+    assert read(photos / "red.jpg.xmp")["TagsList"] == ['edge-album/<b>&"]]>']
+
+
+@given(
+    st.sampled_from([EMPTY, LIGHTROOM]), st.lists(st.lists(st.text(), max_size=3), max_size=3), st.lists(st.just("k"))
+)
+def test_any_tags_can_be_taken_out_again(original, rounds, embedded):
+    data = original
+    for tags in rounds:
+        data = Packet(data).with_tags(tags, embedded)
+        assert Packet(data).with_tags(tags, embedded) == data
+    assert Packet(data).with_tags([], embedded) == original
+
+
+@given(st.integers(0, len(LIGHTROOM)), st.integers(0, 12), st.binary(max_size=4))
+def test_a_damaged_packet_is_refused_or_edited_soundly(start, length, junk):
+    with contextlib.suppress(XmpError):
+        packet = Packet(LIGHTROOM[:start] + junk + LIGHTROOM[start + length :])
+        assert b"edge-album/Sky" in packet.with_tags(["Sky"], [])

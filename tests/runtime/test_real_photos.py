@@ -1,0 +1,83 @@
+"""The starter bundle on the real data."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from edge_runtime import Analyzer, Pixels
+from edge_runtime.camera import Watcher
+from edge_runtime.decoding import decode, long_side
+from support.commands import json_lines
+
+OTHER_PICTURES = ("pngsuite", "iphone", "frozenpond", "pil_sample", "transparent", "panorama", "alpha", "grey")
+
+
+@pytest.fixture(scope="module")
+def starter(starter_bundle):
+    return Analyzer(starter_bundle)
+
+
+def test_photos_get_their_tags(starter, real_data):
+    expected = {"bartender": "Person", "walker": "Person", "car": "Vehicle", "roses": "Flower", "sunset": "Sky"}
+    for name, tag in expected.items():
+        tags = starter.tag(real_data / f"photos/{name}.jpg").tags
+        assert tag in tags
+        assert "Child" not in tags
+    (face,) = starter.faces(real_data / "photos/bartender.jpg")
+    assert 20 <= face.age <= 45
+    assert face.box == pytest.approx((2800, 930, 500, 670), abs=60)
+    assert starter.faces(real_data / "photos/roses.jpg") == []
+
+
+def test_every_format_is_read_and_every_encoding_gives_the_same_tags(starter_bundle, real_data):
+    rows = json_lines("edge-run", "tag", real_data / "formats", "--bundle", starter_bundle, status=1)
+    by_name = {row["path"].split("/formats/")[1]: row for row in rows}
+    assert len(rows) == 51
+    assert all(("error" in row) == name.startswith("damaged/") for name, row in by_name.items())
+    same = {
+        name: sorted(row["tags"]) for name, row in by_name.items() if not name.startswith(("damaged", *OTHER_PICTURES))
+    }
+    assert same["orientation_1.jpg"]
+    assert same == dict.fromkeys(same, same["orientation_1.jpg"])
+
+
+def test_a_display_p3_profile_is_applied(real_data):
+    path, plain = real_data / "formats/display_p3.jpg", Image.open(real_data / "formats/rgb16.png")
+    applied, ignored = (np.abs(np.asarray(x, int) - plain).mean() for x in (decode(path).image, Image.open(path)))
+    assert applied < 0.75 * ignored
+
+
+def test_a_small_face_in_a_large_photo_and_a_face_that_fills_it(starter, real_data):
+    portrait = decode(real_data / "photos/bartender.jpg").image.crop((2500, 700, 3600, 1900))
+    (close,) = starter.faces(portrait)
+    canvas = Image.new("RGB", (6000, 4000), "grey")
+    canvas.paste(portrait.reduce(3), (4000, 1000))
+    canvas.save(buffer := io.BytesIO(), "JPEG", quality=95)
+    (far,) = starter.faces(buffer.getvalue())
+    assert far.age == pytest.approx(close.age, abs=3)
+    assert far.box[:2] == pytest.approx((4000 + close.box[0] / 3, 1000 + close.box[1] / 3), abs=15)
+    assert len(starter.faces(portrait.crop((270, 200, 830, 930)))) == 1
+
+
+def test_the_detector_agrees_with_opencv(starter, real_data, yunet):
+    cv2 = pytest.importorskip("cv2", minversion="4.10")
+    rgb = np.asarray(decode(real_data / "photos/bartender.jpg").image.resize((640, 416)))
+    (theirs,) = cv2.FaceDetectorYN.create(str(yunet), "", (640, 416), 0.8).detect(rgb[..., ::-1].copy())[1]
+    (ours,) = starter.detector.detect(rgb)
+    assert [*ours.points[0], *(ours.points[1] - ours.points[0]), *ours.points[2:].ravel(), ours.score] == pytest.approx(
+        theirs.tolist(), abs=0.05
+    )
+
+
+def test_a_moving_face_is_one_face_and_a_small_one_has_no_age(starter, real_data):
+    image = decode(real_data / "photos/bartender.jpg", long_side(1400)).image
+
+    def faces(frame):
+        watcher = Watcher(starter, ages=True)
+        frames = (Pixels(np.roll(frame, 6 * step, axis=1), "rgb") for step in range(10))
+        return [event for step, f in enumerate(frames) for event in watcher.feed(f, step) if event["event"] == "face"]
+
+    assert {(event["id"], 20 <= event["age"] <= 45) for event in faces(np.asarray(image))} == {(1, True)}
+    assert [event["age"] for event in faces(np.asarray(image.reduce(4)))] == [None]
