@@ -38,7 +38,7 @@ def starter_bundle():
 def trained(tmp_path_factory):
     """For each task, a folder with toy lists and the checkpoint that edge-train makes of them."""
     folders = {}
-    for task, epochs in (("album", 12), ("age", 16)):
+    for task, epochs in (("album", 16), ("age", 10)):
         folders[task] = folder = make_lists(tmp_path_factory.mktemp(task), task)
         run("edge-train", *training_arguments(folder, task, epochs), "--out", folder / "checkpoint")
     return folders

@@ -84,4 +84,6 @@ class Assembly:
 
         tools = {name: version(name) for name in ("edge-album", "paddleslim", "paddle2onnx", "onnx")}
         tools |= {"paddlepaddle": paddle.__version__, "onnxruntime": onnxruntime.__version__}
-        return Bundle.seal(self.folder, self.models, self.detector and _DETECTOR, tools, (STATIC_FOLDER, REPORT_FOLDER))
+        return Bundle.seal(
+            self.folder, self.models, _DETECTOR if self.detector else None, tools, (STATIC_FOLDER, REPORT_FOLDER)
+        )

@@ -77,7 +77,9 @@ def run_gate(
 ) -> Verdict:
     """`converted` is the pruned model, if the bundle's is one. `expected` saves asking the original again."""
     task, judge, targets = original.task.name, judge_for(original, limits), targets_if_any(data.gate)
-    entry = bundle.model(task)
+    entry, converted = bundle.model(task), converted or original
+    is_pruned = converted is not original
+    overall = judge_for(original, limits.for_pruning()) if is_pruned else judge
     expected = answers_of(original, data.gate) if expected is None else expected
     accuracy = judge.accuracy(expected, targets)
     verdict = Verdict(task, len(data.gate), data.description, original.task.headline, accuracy, entry.provenance)
@@ -90,12 +92,16 @@ def run_gate(
     )
     if len(entry.labels) != len(original.labels) or entry.preprocessing.size != original.preprocessing.size:
         return verdict
-    verdict.checks += _float_checks(bundle, converted or original, data.gate[:_FLOAT_PICTURES], limits)
+    verdict.checks += _float_checks(bundle, converted, data.gate[:_FLOAT_PICTURES], limits)
 
     for precision in (precision for precision in reversed(PRECISIONS) if precision in entry.variants):
         analyzer = Analyzer(bundle.folder, device="cpu", precision=precision)
         answers = np.stack(list(in_parallel(partial(judge.ask, analyzer), data.gate, f"Running {precision}")))
-        verdict.checks += judge.fidelity(f"{precision} against original", expected, answers, targets)
+        verdict.checks += overall.fidelity(f"{precision} against original", expected, answers, targets)
+        if precision == "float":
+            float_answers = answers
+        elif is_pruned:
+            verdict.checks += judge.fidelity(f"{precision} against pruned float", float_answers, answers, None)
         verdict.checks.append(judge.against_constant(f"{precision} against a constant", answers, targets))
         if precision == "int8":
             verdict.checks += _int8_checks(analyzer, judge, data.gate[:_STATIC_INT8_PICTURES], answers)

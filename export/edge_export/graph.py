@@ -1,6 +1,7 @@
 """An ONNX graph as a list of nodes and a dictionary of constants, which is easy to rewrite."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -79,7 +80,7 @@ class Graph:
         self.nodes = [Node(node.op, list(map(resolved, node.inputs)), node.outputs, node.attributes) for node in kept]
         self.output = resolved(self.output)
 
-    def serialize(self, size: int, outputs: int) -> bytes:
+    def serialize(self, size: int, labels: Sequence[str], thresholds: Sequence[float | None]) -> bytes:
         """As a classifier from INPUT to OUTPUT, without unused parts. Long names would be 3% of an int8 file."""
         needed, nodes = {self.output}, []
         for node in reversed(self.nodes):
@@ -95,10 +96,13 @@ class Graph:
             [helper.make_node(n.op, short(n.inputs), short(n.outputs), **n.attributes) for n in reversed(nodes)],
             "classifier",
             [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", size, size, 3])],
-            [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", outputs])],
+            [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", len(labels)])],
             [numpy_helper.from_array(value, names[name]) for name, value in self.constants.items() if name in needed],
         )
         opsets = [helper.make_opsetid("", self.opset)]
         model = helper.make_model(graph, producer_name="edge-album", opset_imports=opsets, ir_version=_IR_VERSION)
+        # For programs that have no JSON parser for the manifest. No score reaches an untrained label's "inf".
+        limits = " ".join(str(np.inf if threshold is None else threshold) for threshold in thresholds)
+        helper.set_model_props(model, {"labels": "\n".join(labels), "thresholds": limits})
         onnx.checker.check_model(model)
         return model.SerializeToString()

@@ -147,9 +147,27 @@ class _Rewriter:
         for name in tensors:
             high = self.ranges[name]
             self.grids[name] = _Grid.spanning(max(-high, self.floors.get(name, -high)), high)
+        self._make_sums_exact()
         for node in self.source.nodes:
             if node.op == "MaxPool" and node.inputs[0] in self.grids:
                 self.grids[node.output] = self.grids[node.inputs[0]]  # With one grid it pools the integers.
+
+    def _make_sums_exact(self) -> None:
+        """Widen grids a little, so that each term of a sum has a scale that is a short binary fraction of the sum's.
+
+        An int8 addition works in float. CPUs with and without fused multiply-add would round it differently now and
+        then, and later layers would magnify that. With these scales there is nothing to round.
+        """
+        settled = set()
+        for node in reversed(self.source.nodes):
+            total = self._result(node)
+            if node.op == "Add" and self.grids.keys() >= {total, *node.inputs}:
+                for name in (name for name in (total, *node.inputs) if name not in settled):
+                    unit = np.float32(1) if name == total else self.grids[total].scale
+                    mantissa, exponent = np.frexp(self.grids[name].scale / unit)
+                    ratio = np.float32(np.ldexp(np.ceil(32 * mantissa) / 32, exponent))
+                    self.grids[name] = _Grid(ratio * unit, self.grids[name].zero)
+                    settled.add(name)
 
     def _emit(self, node: Node) -> None:
         graph = self.graph

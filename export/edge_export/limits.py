@@ -12,10 +12,14 @@ class Limits:
     float_difference: float = 1e-4
     map_drop: float = 0.01
     mae_rise: float = 0.2
-    tag_flips: float = 0.10
+    tag_flips: float = 0.06
     worst_label_flips: float = 0.25
-    mean_age_shift: float = 1.5
-    p95_age_shift: float = 4.0
+    mean_age_shift: float = 1.0
+    p95_age_shift: float = 3.0
+    pruned_tag_flips: float = 0.15
+    pruned_worst_label_flips: float = 0.5
+    pruned_mean_age_shift: float = 2.0
+    pruned_p95_age_shift: float = 6.0
     static_tag_flips: float = 0.15
     static_age_shift: float = 2.0
     # These four are minimums.
@@ -23,6 +27,13 @@ class Limits:
     mae_under_constant: float = 0.1
     score_spread: float = 0.02
     age_spread: float = 1.0
+
+    def for_pruning(self) -> "Limits":
+        """A pruned model is trained anew, so single answers move further. Its accuracy has the same limits."""
+        wider = {
+            name.removeprefix("pruned_"): value for name, value in vars(self).items() if name.startswith("pruned_")
+        }
+        return replace(self, **wider)
 
     def with_changes(self, changes: Iterable[str]) -> "Limits":
         """Each change is `name=value`."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from edge_export.contract import Contract
+from edge_export.graph import Graph
 from edge_export.static import StaticModel, StaticModelError
 from edge_runtime.bundle import Bundle
 from edge_runtime.errors import EdgeError
@@ -35,6 +36,9 @@ class Reference(ABC):
     @abstractmethod
     def predict(self, batches: Batches) -> np.ndarray:
         """Probabilities for batches of uint8 NHWC pixels."""
+
+    def to_onnx(self, graph: Graph) -> bytes:
+        return graph.serialize(self.preprocessing.size, self.labels, self.thresholds)
 
     def provenance(self) -> dict[str, Any]:
         """Where it came from, for the manifest."""

@@ -83,10 +83,10 @@ def _export_one(original: Original, data: Data, options: Options, assembly: Asse
     provenance: dict[str, Any] = model.provenance()
     statics = {"float": model.to_static(scratch / task.name / "float")}
     graph = fold_into_convs(Graph.from_onnx(statics["float"].to_onnx()))
-    wrapped, shape = model.contract.wrap(graph, task), (model.preprocessing.size, len(model.labels))
-    variants = {"float": wrapped.serialize(*shape)}
+    wrapped = model.contract.wrap(graph, task)
+    variants = {"float": model.to_onnx(wrapped)}
     if "fp16" in options.quantize:
-        variants["fp16"] = to_fp16(wrapped).serialize(*shape)
+        variants["fp16"] = model.to_onnx(to_fp16(wrapped))
     expected = answers_of(original, data.gate)
 
     def gate() -> Verdict:

@@ -28,7 +28,7 @@ from edge_train.settings import Settings
 
 log = logging.getLogger(__name__)
 _STATISTICS_PICTURES, _SENSITIVITY_PICTURES = 256, 16
-_BATCH, _LEARNING_RATE = 16, 2e-4
+_BATCH, _LEARNING_RATE = 16, 1.5e-4
 
 
 @dataclass(frozen=True)

@@ -66,4 +66,4 @@ class Quantizer:
         model, calibrated = self._model, self.calibrated(recipe.calibration)
         wrapped = model.contract.wrap(calibrated.graph, model.task)
         graph = rewrite(wrapped, calibrated.ranges, model.contract, recipe.float_layers, limit_pairs)
-        return graph.serialize(model.preprocessing.size, len(model.labels))
+        return model.to_onnx(graph)

@@ -79,13 +79,13 @@ class Repair:
         return replace(recipe, float_layers=tuple(self._ranked[:count]))
 
     def _fewest_float_layers(self, recipe: Recipe, margin: float) -> Recipe:
-        """Doubles the number of worst layers until it is enough, then halves the gap to the last that was not."""
-        short, enough = 0, 1
-        while enough < self._most_float and not self._is_within(self._with_worst(recipe, enough), margin):
-            short, enough = enough, min(2 * enough, self._most_float)
-        while enough - short > 1 and self._is_within(self._with_worst(recipe, enough), margin):
-            middle = (short + enough) // 2
-            short, enough = (
-                (short, middle) if self._is_within(self._with_worst(recipe, middle), margin) else (middle, enough)
-            )
-        return self._with_worst(recipe, enough)
+        """Doubles the number of worst layers until it is enough, then gives back each one that is not needed."""
+        count = 1
+        while not self._is_within(chosen := self._with_worst(recipe, count), margin):
+            if count >= self._most_float:
+                return chosen
+            count = min(2 * count, self._most_float)
+        for layer in reversed(chosen.float_layers):
+            fewer = replace(chosen, float_layers=tuple(other for other in chosen.float_layers if other != layer))
+            chosen = fewer if self._is_within(fewer, margin) else chosen
+        return chosen

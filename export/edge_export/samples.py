@@ -24,14 +24,14 @@ _FACES = {"astronaut.png": Frame(169 + 65j, 112 + 7j), "grace_hopper.jpg": Frame
 _FACE_SIDE = 200
 
 
-def _picture(name: str) -> Picture:
+def sample_picture(name: str) -> Picture:
     package = _FOLDERS.get(name, "skimage")
     return decode((files(package) / _DATA[package] / name).read_bytes())
 
 
 def _scenes() -> Iterator[Image.Image]:
     for name in f"{_SCENES} {_OTHERS}".split():
-        image = _picture(name).image
+        image = sample_picture(name).image
         width, height = image.size
         yield image
         yield ImageOps.mirror(image)
@@ -41,7 +41,7 @@ def _scenes() -> Iterator[Image.Image]:
 
 def _faces() -> Iterator[Image.Image]:
     for name, frame in _FACES.items():
-        picture = _picture(name)
+        picture = sample_picture(name)
         for zoom, turn in ((1, 0), (0.94, 0.06), (1.06, -0.06), (1.1, 0.1)):
             face = cut_frame(picture, frame.moved(zoom, turn), _FACE_SIDE)
             yield from (face, ImageOps.mirror(face), face.convert("L"), ImageOps.autocontrast(face))
@@ -70,7 +70,7 @@ def write_gate_samples(folder: Path, of_faces: bool) -> Path:
 def write_demo(folder: Path) -> None:
     (folder / "photos").mkdir(parents=True, exist_ok=True)
     for name in _SCENES.split():
-        _picture(name).image.save(folder / "photos" / Path(name).with_suffix(".jpg"), quality=92)
+        sample_picture(name).image.save(folder / "photos" / Path(name).with_suffix(".jpg"), quality=92)
     next(_faces()).save(folder / "face.jpg", quality=92)
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import onnx
 import paddle
+from paddle.base.proto import framework_pb2
 
 from edge_runtime.errors import EdgeError
 from edge_train.checkpoint import Checkpoint
@@ -80,10 +81,14 @@ class StaticModel:
         return cls.in_folder(folder)
 
     def copied(self, folder: Path) -> "StaticModel":
+        """Without the Python call stack that Paddle stores in each operator, which is full of the user's paths."""
         folder.mkdir(parents=True)
-        copy = StaticModel.in_folder(folder)
-        for source, target in zip(self.files, copy.files, strict=True):
-            shutil.copyfile(source, target)
+        copy, program = StaticModel.in_folder(folder), framework_pb2.ProgramDesc.FromString(self.files[0].read_bytes())
+        for attribute in (attribute for block in program.blocks for op in block.ops for attribute in op.attrs):
+            if attribute.name == "op_callstack":
+                del attribute.strings[:]
+        copy.files[0].write_bytes(program.SerializeToString())
+        shutil.copyfile(self.files[1], copy.files[1])
         return copy
 
     @contextlib.contextmanager

@@ -62,7 +62,7 @@ def sensitivities(network: Network, links: list[Link], pixels: np.ndarray) -> li
 
 
 def choose_widths(links: list[Link], sensitivity: list[float], costs: Costs, ratio: float) -> dict[str, int]:
-    """Narrow, step by step, the link that loses least for the time that it saves, until `ratio` of the FLOPs is gone."""
+    """Narrow, step by step, the link that loses least for the time that it saves, until `ratio` of FLOPs is gone."""
     full = {link.producer: len(link.order) for link in links}
     widths, whole = dict(full), costs({})[0]
 

@@ -4,17 +4,19 @@ import numpy as np
 from PIL import Image
 
 LABELS = ("Red", "<b>Green</b>", "Blue", "Never")
-SIZE = 32
+SIZE = 64
 
 
 def _save(path, colour, random):
-    texture = Image.fromarray(random.normal(colour, 12, (6, 6, 3)).clip(0, 255).astype(np.uint8))
+    """A smooth random texture. On flat colours batch norm would learn to magnify rounding errors."""
+    cells = int(random.integers(3, 12))
+    texture = random.normal(0, 30, (cells, cells, 1)) + random.normal(colour, 15, (cells, cells, 3))
     path.parent.mkdir(parents=True, exist_ok=True)
-    texture.resize((48, 48)).save(path, quality=95)
+    Image.fromarray(texture.clip(0, 255).astype(np.uint8)).resize((SIZE, SIZE)).save(path, quality=95)
 
 
 def make_lists(folder, task, counts=(128, 64)):
-    """Album: a label for each colour channel that is bright. Age: the redder, the older."""
+    """Album: a label for each colour channel that is bright. Age: 10, 40 or 70 for red, green or blue."""
     random = np.random.default_rng(0)
     for split, count in zip(("train", "valid"), counts, strict=True):
         lines = []
@@ -26,9 +28,8 @@ def make_lists(folder, task, counts=(128, 64)):
                 flags[0] = -1 if number % 9 == 0 else flags[0]
                 lines.append(f"{name}\t{','.join(map(str, flags))},0\n")
             else:
-                age = random.integers(5, 80)
-                _save(folder / name, (3 * age, 110, 240 - 3 * age), random)
-                lines.append(f"{name} {age}\n")
+                _save(folder / name, 50 + 150 * np.eye(3)[number % 3], random)
+                lines.append(f"{name} {10 + 30 * (number % 3)}\n")
         (folder / f"{split}.txt").write_text("".join(lines))
     (folder / "labels.txt").write_text("\n".join(LABELS))
     return folder
@@ -37,6 +38,6 @@ def make_lists(folder, task, counts=(128, 64)):
 def training_arguments(folder, task, epochs):
     """From ImageNet weights, which come from Hugging Face."""
     lists = ["--train", folder / "train.txt", "--valid", folder / "valid.txt"]
-    labels = ["--labels", folder / "labels.txt", "--frozen-blocks", "0"] if task == "album" else []
+    labels = ["--labels", folder / "labels.txt"] if task == "album" else []
     sizes = ["--size", str(SIZE), "--train-size", str(SIZE), "--batch-size", "16", "--epochs", str(epochs)]
-    return [task, *lists, *labels, *sizes]
+    return [task, *lists, *labels, *sizes, "--frozen-blocks", "7", "--learning-rate", "1e-3"]

@@ -26,7 +26,7 @@ def conv_norm(x: paddle.Tensor, conv: paddle.nn.Conv2D, norm: paddle.nn.BatchNor
 def _view(tensor: paddle.Tensor) -> np.ndarray:
     """The tensor's memory, without a copy. Valid only while the tensor lives."""
     memory = (ctypes.c_float * math.prod(tensor.shape)).from_address(tensor.data_ptr())
-    return np.frombuffer(memory, np.float32).reshape(tensor.shape)
+    return np.frombuffer(memoryview(memory), np.float32).reshape(tensor.shape)
 
 
 def _rows(array: np.ndarray) -> np.ndarray:
@@ -37,7 +37,7 @@ def _patches(x: np.ndarray, size: int, stride: int) -> np.ndarray:
     if size == 1:
         return _rows(x)
     padded = np.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
-    windows = sliding_window_view(padded, (size, size), axis=(1, 2))[:, ::stride, ::stride]
+    windows = sliding_window_view(sliding_window_view(padded, size, 1), size, 2)[:, ::stride, ::stride]
     return windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, size * size * x.shape[-1])
 
 

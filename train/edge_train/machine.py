@@ -22,7 +22,8 @@ def use_device(device: str = "auto") -> str:
         raise DeviceError("Paddle finds no GPU: it needs paddlepaddle-gpu and CUDA 11.8 (docs/install.md)")
     chosen = "cuda" if has_gpu and device != "cpu" else "cpu"
     paddle.set_device("gpu" if chosen == "cuda" else "cpu")
-    threadpool_limits(available_cpus(), "blas")
+    # BLAS threads wait by spinning. With one for every CPU, any other busy process slows training several times over.
+    threadpool_limits(max(1, available_cpus() // 2), "blas")
     warnings.filterwarnings("ignore", message="When training, we now always track")
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor is mapped and unmapped anew, and page faults take a third of a step.

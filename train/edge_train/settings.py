@@ -7,7 +7,7 @@ from edge_runtime.errors import EdgeError
 from edge_runtime.preprocessing import Preprocessing
 from edge_train.tasks.base import Task
 
-_FROZEN_TRUNK = {"epochs": 12, "learning_rate": 3e-4, "batch_size": 128}
+_FROZEN_TRUNK: dict[str, Any] = {"epochs": 12, "learning_rate": 3e-4, "batch_size": 128}
 
 
 @dataclass(frozen=True)

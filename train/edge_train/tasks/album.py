@@ -92,7 +92,7 @@ class Album(Task):
     name, activation, of_faces, headline, higher_is_better = "album", "sigmoid", False, "mAP", True
     default_labels = DEFAULT_LABELS
     train_scale = 176 / 224
-    defaults: ClassVar = {"size": 224, "epochs": 10, "learning_rate": 4e-4, "frozen_blocks": 7}
+    defaults: ClassVar = {"size": 224, "epochs": 8, "learning_rate": 4e-4, "frozen_blocks": 7}
 
     def labels_of(self, table: Table) -> Labels:
         names = _column_names(table)
@@ -131,9 +131,7 @@ class Album(Task):
         return paddle.nn.functional.binary_cross_entropy_with_logits(logits, present, weight=known)
 
     def imitation_loss(self, logits: Any, teacher_logits: Any) -> Any:
-        from paddle.nn import functional
-
-        return functional.binary_cross_entropy_with_logits(logits, functional.sigmoid(teacher_logits))
+        return 0.2 * ((logits - teacher_logits) ** 2).mean()
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return np.exp(-np.logaddexp(0, -logits))

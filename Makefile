@@ -1,0 +1,63 @@
+# Paddle 2.6 has wheels for Python 3.11 and 3.12, and none for later ones.
+PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))' 2>/dev/null && echo $$python && break; done)
+VENV = $(or $(PYTHON),$(error Python 3.11 or 3.12 is needed: install one, or pass PYTHON=its/path)) -m venv
+# Two environments, because PaddleSlim and the camera need builds of OpenCV that cannot be installed together.
+EXPORT = .venv/bin
+RUNTIME = .venv-runtime/bin
+DETECTOR_OPTION = $(if $(DETECTOR),--face-detector "$(DETECTOR)")
+export ORT_DISABLE_TELEMETRY = 1
+
+.PHONY: demo test lint gpu-train gpu-runtime
+
+demo: .venv/export.done
+	$(EXPORT)/edge-export --quantize int8 $(DETECTOR_OPTION)
+	$(EXPORT)/python -m edge_export.samples demo
+	$(EXPORT)/edge-run tag demo/photos
+	$(EXPORT)/edge-run age --crops demo/face.jpg
+	@if [ -f bundle/face-detector.onnx ]; then $(EXPORT)/edge-run age demo/photos/astronaut.jpg; fi
+
+# With EDGE_ALBUM_DATA set, the tests on real data run too, on the int8 starter bundle that is exported here.
+test: .venv/dev.done .venv-runtime/dev.done
+ifdef EDGE_ALBUM_DATA
+	$(EXPORT)/edge-export --quantize int8 --out $(EDGE_ALBUM_BUNDLE) \
+		--face-detector "$(EDGE_ALBUM_DATA)/face-detector/face_detection_yunet_2023mar.onnx"
+endif
+	$(RUNTIME)/pytest tests/runtime
+	$(EXPORT)/pytest tests/train tests/export
+
+ifdef EDGE_ALBUM_DATA
+export EDGE_ALBUM_BUNDLE = build/starter-bundle
+endif
+
+lint: .venv/dev.done
+	$(EXPORT)/ruff check .
+	$(EXPORT)/ruff format --check .
+	$(EXPORT)/mypy
+
+# A GPU build installs the same modules as the CPU build, so the CPU build goes first.
+gpu-train:
+	$(VENV) .venv-gpu-train
+	.venv-gpu-train/bin/pip install ".[train]"
+	.venv-gpu-train/bin/pip uninstall --yes paddlepaddle paddlepaddle-gpu
+	.venv-gpu-train/bin/pip install paddlepaddle-gpu==2.6.2 "numpy<2"
+
+gpu-runtime:
+	$(VENV) .venv-gpu-runtime
+	.venv-gpu-runtime/bin/pip install .
+	.venv-gpu-runtime/bin/pip uninstall --yes onnxruntime onnxruntime-gpu
+	.venv-gpu-runtime/bin/pip install onnxruntime-gpu
+
+.venv/export.done: pyproject.toml
+	$(VENV) .venv
+	$(EXPORT)/pip install --quiet --editable ".[export]"
+	touch $@
+
+.venv/dev.done: .venv/export.done
+	$(EXPORT)/pip install --quiet --editable ".[export,dev]"
+	touch $@
+
+.venv-runtime/dev.done: pyproject.toml
+	$(VENV) .venv-runtime
+	$(RUNTIME)/pip install --quiet --editable ".[camera,dev]"
+	touch $@

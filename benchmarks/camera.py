@@ -1,0 +1,109 @@
+"""Video speed, event delay and a soak: python benchmarks/camera.py BUNDLE speed PORTRAIT | delay | soak
+
+PORTRAIT is a photo with a face. Needs the camera and dev extras, ffmpeg and mediamtx. The servers are the tests'.
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from timing import EDGE_RUN, measure
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.cameras import MjpegCamera, RtspCamera, Watching
+
+FRAMES = 600
+DECODE_ALONE = """import cv2, sys
+cv2.setNumThreads(1)
+video = cv2.VideoCapture(sys.argv[1], cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+while video.read()[0]: pass"""
+
+
+def make_video(path: Path, portrait: str, motion: str, frames: int) -> Path:
+    """1080p at 30 frames a second and 6 Mbit/s, with sensor noise."""
+    filters = f"scale=2400:1600,format=yuv420p,loop=119:1,crop=1920:1080:{motion}:100,noise=alls=4:allf=t"
+    encoding = ["-r", "30", "-c:v", "libx264", "-preset", "veryfast", "-b:v", "6M", "-g", "60"]
+    part = path.with_stem("part")
+    subprocess.run(
+        ["ffmpeg", "-v", "error", "-y", "-r", "30", "-i", portrait, "-vf", filters, *encoding, part], check=True
+    )
+    repeats = ["-stream_loop", str(frames // 120 - 1)]
+    subprocess.run(["ffmpeg", "-v", "error", *repeats, "-i", part, "-c", "copy", path], check=True)
+    return path
+
+
+def speed(work: Path, bundle: str, portrait: str) -> None:
+    options = ("--bundle", bundle, "--ages", "--fps", "0")
+    moving = make_video(work / "moving.mp4", portrait, "8*abs(n-60)", FRAMES)
+    start = time.perf_counter()
+    lines = subprocess.check_output([EDGE_RUN, "watch", moving, *options, "--per-frame"], text=True).splitlines()
+    rate = FRAMES / (time.perf_counter() - start)
+    inferred = [line for line in lines if '"skipped": false' in line]
+    with_face = sum('"age"' in line for line in inferred)
+    print(f"changing: {rate:.1f} frames/s; {len(inferred)} of {FRAMES} inferred, {with_face} with a face")
+    still = make_video(work / "still.mp4", portrait, "240", 3 * FRAMES)
+    alone = measure(sys.executable, "-c", DECODE_ALONE, still).cpu_seconds
+    for name, changed in (("every frame", options), ("default rate", options[:-2])):
+        ratio = measure(EDGE_RUN, "watch", still, *changed).cpu_seconds / alone
+        print(f"still, {name}: {ratio:.2f}× the CPU of decoding alone ({1000 * alone / (3 * FRAMES):.1f} ms a frame)")
+
+
+def scenes() -> list[Image.Image]:
+    """A blue sky with clouds, and darkness."""
+    clouds = Image.fromarray(np.random.default_rng(0).integers(0, 256, (6, 6), np.uint8)).resize((320, 240))
+    sky = Image.composite(Image.new("RGB", clouds.size, "white"), Image.new("RGB", clouds.size, "#3b7fd9"), clouds)
+    return [sky, Image.new("RGB", sky.size, "#201810")]
+
+
+def delay(work: Path, bundle: str, changes: str = "40") -> None:
+    camera, pictures, delays = RtspCamera(work), scenes(), []
+    camera.start(pictures[1])
+    try:
+        with Watching(camera.address, "--bundle", bundle) as watching:
+            watching.expect("connected")
+            for number in range(int(changes)):
+                time.sleep(1)
+                start, wanted = time.perf_counter(), (("tag_on", "tag_off")[number % 2], "Sky")
+                camera.show(pictures[number % 2])
+                while ((event := watching.events.get(timeout=10))["event"], event.get("tag")) != wanted:
+                    pass
+                delays.append(time.perf_counter() - start)
+    finally:
+        camera.kill()
+    first, last = statistics.median(delays[:10]), statistics.median(delays[-10:])
+    print(
+        f"delay: median {first:.2f} s in the first ten changes, {last:.2f} s in the last ten, worst {max(delays):.2f} s"
+    )
+
+
+def soak(work: Path, bundle: str, frames: str = "100000", reconnections: str = "50") -> None:
+    """The scene changes every 50 frames. The server is killed and restarted at even intervals."""
+    camera, pictures = MjpegCamera(fps=2000), scenes()
+    with Watching(camera.address, "--bundle", bundle, "--ages", "--fps", "0", "--per-frame") as watching:
+        process = Path(f"/proc/{watching.process.pid}")
+        for connection in range(int(reconnections) + 1):
+            camera.start(pictures[0])
+            while watching.events.get(timeout=60)["event"] != "connected":
+                pass
+            for number in range(int(frames) // int(reconnections)):
+                if number % 50 == 0:
+                    camera.show(pictures[number // 50 % 2])
+                while watching.events.get(timeout=60)["event"] != "frame":
+                    pass
+            if connection % 10 == 0:
+                memory = int((process / "status").read_text().split("VmRSS:")[1].split()[0]) * 1024 / 1e6
+                threads, files = (len(list((process / name).iterdir())) for name in ("task", "fd"))
+                print(f"{connection} reconnections: {memory:.1f} MB, {threads} threads, {files} files", flush=True)
+            camera.kill()
+            watching.output.clear()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        {"speed": speed, "delay": delay, "soak": soak}[sys.argv[2]](Path(scratch), sys.argv[1], *sys.argv[3:])

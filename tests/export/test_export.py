@@ -1,0 +1,108 @@
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from edge_export import staging
+from edge_export.data import DataOptions, export_data
+from edge_export.int8_graph import conv_kernels
+from edge_export.originals import Trained
+from edge_runtime import Analyzer, EdgeError
+from edge_train.checkpoint import Checkpoint
+from support.commands import json_lines, run
+
+
+def test_the_bundle_runs(trained, exported):
+    lines = [line.split("\t") for line in (trained["album"] / "valid.txt").read_text().splitlines()]
+    rows = json_lines("edge-run", "tag", *(trained["album"] / name for name, _ in lines), "--bundle", exported)
+    right = [
+        ("Blue" in row["tags"]) == (flags.split(",")[2] == "1") for row, (_, flags) in zip(rows, lines, strict=True)
+    ]
+    assert sum(right) > 0.9 * len(right)
+    assert "Never" not in rows[0]["scores"]
+    (row,) = json_lines("edge-run", "age", "--crops", trained["age"] / "img/valid 0.jpg", "--bundle", exported)
+    assert row["faces"][0]["age"] == pytest.approx(int((trained["age"] / "valid.txt").read_text().split()[2]), abs=15)
+    for precision in ("int8", "fp16", "float"):
+        run("edge-run", "check", "--bundle", exported, "--precision", precision)
+
+
+@pytest.mark.parametrize("task", ["album", "age"])
+def test_int8_is_small_and_really_int8(exported, task):
+    int8, full = ((exported / f"{task}.{precision}.onnx").read_bytes() for precision in ("int8", "float"))
+    assert len(int8) <= 0.3 * len(full)
+    assert conv_kernels(int8) == (52, 0)
+
+
+def test_the_bundle_tells_nothing_of_the_users_files(trained, exported):
+    for path in exported.rglob("*.*"):
+        if path.is_file():
+            assert not any(
+                secret in path.read_bytes() for secret in (b"valid 1", bytes(trained["age"].parent), bytes(Path.cwd()))
+            ), path
+    private = staging.beside(exported, "disagreements.html")
+    assert private.stat().st_mode & 0o077 == 0
+    assert "data:image/jpeg" in private.read_text()
+
+
+def test_the_reports(exported):
+    record = json.loads((exported / "report/parity.json").read_text())
+    cases = ElementTree.parse(exported / "report/parity.xml").findall(".//testcase")
+    assert record["passed"]
+    assert len(cases) == sum(len(model["checks"]) for model in record["models"])
+    page = (exported / "report/parity.html").read_text()
+    assert "&lt;b&gt;Green" in page
+    assert "<b>" not in page
+
+
+def test_parity_again_with_a_checkpoint_and_with_a_tighter_limit(trained, exported, tmp_path):
+    data = ["--data", trained["age"] / "valid.txt", "--report", tmp_path]
+    run("edge-parity", exported, trained["album"] / "checkpoint", *data)
+    data += ["--data", f"album={trained['album'] / 'img'}"]
+    assert "FAIL" in run("edge-parity", exported, *data, "--limit", "mean_age_shift=0", status=1).stdout
+    assert "map_drop" in run("edge-parity", exported, "--limit", "typo=1", status=2).stderr
+
+
+def test_only_a_bundle_is_replaced_and_no_model_is_dropped(exported, tmp_path):
+    with pytest.raises(EdgeError, match="holds an age model"):
+        staging.check_destination(exported, ["album"], drop_others=False)
+    copy = shutil.copytree(exported, tmp_path / "copy")
+    (copy / "manifest.json").write_text("{")
+    staging.check_destination(copy, ["album"], drop_others=True)
+    (copy / "notes.txt").write_text("mine")
+    with pytest.raises(EdgeError, match=r"notes\.txt"):
+        staging.check_destination(copy, ["album", "age"], drop_others=True)
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/manifest.json").write_text("{}")
+    with pytest.raises(EdgeError, match="no part of a bundle"):
+        staging.check_destination(tmp_path / "app", ["album"], drop_others=True)
+
+
+def test_no_picture_both_calibrates_and_judges(trained, tmp_path):
+    model = Trained.of(replace(Checkpoint.load(trained["album"] / "checkpoint"), lists=None))
+    with pytest.raises(EdgeError, match="--data"):
+        export_data(model, DataOptions(), tmp_path, calibrating=True, pruning=False)
+    folder = str(trained["album"] / "img")
+    twin = str(shutil.copytree(folder, tmp_path / "twin"))
+    for options in (DataOptions([folder]), DataOptions([], [folder]), DataOptions([folder], [twin])):
+        data = export_data(model, options, tmp_path, calibrating=True, pruning=False)
+        parts = [{sample.name for sample in part} for part in (data.gate, data.calibration, data.search)]
+        assert min(map(len, parts)) >= 48
+        assert len(set.union(*parts)) == sum(map(len, parts))
+
+
+def test_a_float_export_on_unlabelled_photos_replaces_a_bundle_where_opencv_is_broken(trained, exported, tmp_path):
+    out = shutil.copytree(exported, tmp_path / "bundle")
+    arguments = [trained["album"] / "checkpoint", "--data", trained["album"] / "img", "--out", out, "--drop-others"]
+    script = "import sys; sys.modules['cv2'] = None; from edge_export.cli import export_command; export_command()"
+    subprocess.run([sys.executable, "-c", script, *arguments], check=True)
+    assert Analyzer(out).precision("album") == "float"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["bundle", "bundle.disagreements.html"]
+
+
+def test_imports_go_one_way():
+    run("lint-imports", "--no-cache", cwd=Path(__file__).parents[2])
