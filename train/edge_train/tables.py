@@ -130,7 +130,10 @@ def _splitter(separator: str) -> Callable[[str], list[str]]:
         if separator != " ":
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         elif name := _SUFFIX.search(line):  # The name may have spaces in it.
-            cells = [line[: name.end()].strip().strip('"'), *re.sub(r",\s+", ",", line[name.end() :]).split()]
+            cells = [
+                line[: name.end()].strip().strip('"'),
+                *re.sub(r",\s+", ",", line[name.end() :].replace('"', "")).split(),
+            ]
         else:
             cells = line.split()
         cells = [cell.strip() for cell in cells] or [""]

@@ -1,6 +1,7 @@
 """The DEX-style age estimator. A target is an age and its sigma, NaN where the list has none."""
 
 from collections.abc import Sequence
+from statistics import mode
 from typing import Any, ClassVar
 
 import numpy as np
@@ -65,7 +66,7 @@ class Age(Task):
         age_at, sigma_at = (
             next((keys.index(name) for name in names if name in keys), None) for names in (_AGE_COLUMNS, _SIGMA_COLUMNS)
         )
-        width = len(table.rows[0].values)
+        width = mode(len(row.values) for row in table.rows)
         if age_at is not None and table.separator == " " and len(keys) != width:
             age_at, keys = None, []  # A title such as "Faces and age", not a header.
         if age_at is None:

@@ -50,11 +50,11 @@ def _cells(values: Sequence[str]) -> list[str]:
     return [cell.strip() for cell in re.split("[,;]", values[0].rstrip(",;"))] if len(values) == 1 else list(values)
 
 
-def _flag(cell: str) -> int:
+def _flag(cell: str, label: str = "") -> int:
     try:
         return (-1, 0, 1).index(_WORDS[cell.lower()] if cell.lower() in _WORDS else number(cell)) - 1
     except ValueError:
-        raise ValueError(f"{cell!r} is not 1 (present), 0 (absent) or -1 (unknown)") from None
+        raise ValueError(f"{cell!r} is not 1 (present), 0 (absent) or -1 (unknown), for the label {label}") from None
 
 
 def is_album_table(table: Table) -> bool:
@@ -114,7 +114,7 @@ class Album(Task):
         def parse(row: Row) -> np.ndarray:
             if len(cells := _cells(row.values)) != width:
                 raise ValueError(f"{len(cells)} values where {width} are expected")
-            return np.array([_flag(cells[column]) for column in order], np.int8)
+            return np.array([_flag(cells[column], label) for column, label in zip(order, labels, strict=True)], np.int8)
 
         return parse
 
