@@ -5,36 +5,47 @@ Needs the camera extra, for the usual script's OpenCV.
 
 import itertools
 import statistics
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from edge_runtime import Analyzer
+from edge_runtime.bundle import Bundle
 from edge_runtime.sessions import Session
-from timing import EDGE_RUN, in_turns, measure, print_ratios
+from timing import EDGE_RUN, measure, print_ratios
 
-REPEATS = 4
+REPEATS = 10
 
 
-def speed(bundle: Path, photos: list[Path]) -> None:
+def usual_script(bundle: Path, photos: list[Path]) -> None:
     import cv2
     import numpy as np
 
     cv2.setNumThreads(1)
-    one, two = (Analyzer(bundle, device="cpu", threads=threads) for threads in (1, 2))
-    session, size = Session(one.bundle.read("album.float.onnx")), one.bundle.model("album").preprocessing.size
-
-    def usual(path: Path) -> object:
+    session = Session((bundle / "album.float.onnx").read_bytes())
+    size = Bundle.describe(bundle).model("album").preprocessing.size
+    for path in photos:
         full = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
-        return session.predict(cv2.cvtColor(cv2.resize(full, (size, size)), cv2.COLOR_BGR2RGB))
+        print(session.predict(cv2.cvtColor(cv2.resize(full, (size, size)), cv2.COLOR_BGR2RGB)).argmax(), flush=True)
 
-    work = photos * REPEATS
-    contenders = {
-        "usual script": lambda: list(map(usual, work)),
-        "edge-album, 1 thread": lambda: list(one.stream(work)),
-        "edge-album, 2 threads": lambda: list(two.stream(work)),
+
+def seconds_a_photo(command: list[str | Path], photos: list[Path]) -> float:
+    """From the answers' arrival times, so that start-up and the first pass over the photos do not count."""
+    with subprocess.Popen([*command, *photos * (REPEATS + 1)], stdout=subprocess.PIPE) as process:
+        arrivals = [time.perf_counter() for _ in process.stdout or ()]
+    return (arrivals[-1] - arrivals[len(photos) - 1]) / (REPEATS * len(photos))
+
+
+def speed(bundle: Path, photos: list[Path]) -> None:
+    ours: list[str | Path] = [EDGE_RUN, "tag", "--json", "--device", "cpu", "--bundle", bundle, "--threads"]
+    commands: dict[str, list[str | Path]] = {
+        "usual script": [sys.executable, __file__, "--usual", bundle],
+        "edge-run tag, 1 thread": [*ours, "1"],
+        "edge-run tag, 2 threads": [*ours, "2"],
     }
-    print_ratios(in_turns(contenders, rounds=5), len(work), "usual script")
+    rounds = [[seconds_a_photo(command, photos) for command in commands.values()] for _ in range(3)]
+    print_ratios(dict(zip(commands, map(statistics.median, zip(*rounds, strict=True)), strict=True)), 1, "usual script")
 
 
 def start_up(bundle: Path, photos: list[Path]) -> None:
@@ -52,5 +63,8 @@ def memory(bundle: Path, photos: list[Path]) -> None:
 
 
 if __name__ == "__main__":
-    for part in [memory] if "--memory" in sys.argv else [start_up, speed]:
-        part(Path(sys.argv[1]), sorted(Path(sys.argv[2]).iterdir()))
+    if sys.argv[1] == "--usual":
+        usual_script(Path(sys.argv[2]), list(map(Path, sys.argv[3:])))
+    else:
+        for part in [memory] if "--memory" in sys.argv else [start_up, speed]:
+            part(Path(sys.argv[1]), sorted(Path(sys.argv[2]).iterdir()))

@@ -18,14 +18,18 @@ from edge_runtime.errors import EdgeError
 T = TypeVar("T")
 
 
-@contextlib.contextmanager
-def user_errors() -> Iterator[None]:
-    """Wraps a command: logs to standard error, and turns what a user can mend into a message and exit status 1."""
+def log_to_stderr(level: int) -> None:
     for package in ("edge_runtime", "edge_train", "edge_export"):
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [logging.StreamHandler()], False
-        logger.setLevel(logging.INFO)
+        logger.setLevel(level)
     warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+@contextlib.contextmanager
+def user_errors() -> Iterator[None]:
+    """Wraps a command: logs to standard error, and turns what a user can mend into a message and exit status 1."""
+    log_to_stderr(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")  # File names need not be UTF-8.
     try:

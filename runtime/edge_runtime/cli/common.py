@@ -11,6 +11,7 @@ from edge_runtime.analyzer import Analyzer
 from edge_runtime.bundle import PRECISIONS
 from edge_runtime.console import options, user_errors
 from edge_runtime.files import find_images
+from edge_runtime.memory import keep_freed_memory
 from edge_runtime.sessions import DEVICES
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
@@ -27,6 +28,7 @@ def with_analyzer(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def wrapper(bundle: str, device: str, precision: str, threads: int | None, **others: Any) -> None:
+        keep_freed_memory(128)
         with user_errors():
             analyzer = Analyzer(bundle, device=device, precision=precision, threads=threads)
             if device == "auto":
