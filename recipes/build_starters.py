@@ -4,27 +4,26 @@ DATA has the `age`, `album` and `face-detector` folders that docs/model-card.md 
 the album's faces. A run that was interrupted continues where it was.
 """
 
-import random
 from dataclasses import replace
 from pathlib import Path
 
 import click
 import numpy as np
 
+from album_lists import CHILD, PERSON, album_lists, split_of, write_parts
 from edge_export.starters import FOLDER, pack
-from edge_runtime import detector
 from edge_runtime.console import user_errors
-from edge_runtime.decoding import decode
-from edge_train import face_detector
+from edge_train.architecture import TEACHER_ONLY
 from edge_train.checkpoint import Checkpoint, Lists
-from edge_train.evaluation import predict
+from edge_train.data import load_data
 from edge_train.images import Framing
-from edge_train.lists import Sample, read_list, targets_of
+from edge_train.lists import targets_of
+from edge_train.machine import use_device
+from edge_train.run import Job
 from edge_train.settings import Settings
-from edge_train.tables import Problems
 from edge_train.tasks import TASKS
-from edge_train.tasks.album import DEFAULT_LABELS
-from edge_train.training import load_data, train
+from edge_train.teaching import lessons
+from edge_train.training import train
 
 TERMS = {
     "age": "Non-commercial research use only: trained on UTKFace (Zhang, Song and Qi, 2017), from ImageNet weights. "
@@ -32,48 +31,44 @@ TERMS = {
     "album": "Non-commercial research use only: trained on MIRFLICKR, COCO, UTKFace and other research data sets, "
     "from ImageNet weights. See docs/model-card.md in edge-album for the credits.",
 }
-CHILD_BELOW, ADULT_FROM = 10, 18
-FACES_OF_EACH_KIND = {"train": 200, "valid": 20}
-PERSON, CHILD = DEFAULT_LABELS.index("Person"), DEFAULT_LABELS.index("Child")
+UNSEEN_CHILD = 0.15
 
 
-def with_child_labels(photos: list[Sample], faces: detector.Detector, ages: Checkpoint) -> list[Sample]:
-    """Model-labels Child where the data has a Person and does not say: by the youngest face, and absent with none."""
-    targets = targets_of(photos)
-    unknown = np.flatnonzero((targets[:, PERSON] == 1) & (targets[:, CHILD] == -1))
-    found = [
-        (index, replace(photos[index], frame=face.frame))
-        for index in unknown
-        for face in faces.find(decode(photos[index].path, detector.NEED), ages.preprocessing.size)[0]
-    ]
-    youngest = np.full(len(photos), np.inf)
-    estimates = ages.task.answers(predict(ages, [face for _, face in found]))[:, 0]
-    np.minimum.at(youngest, [index for index, _ in found], estimates)
-    targets[unknown, CHILD] = np.select([youngest < CHILD_BELOW, youngest >= ADULT_FROM], [1, 0], -1)[unknown]
-    return [replace(photo, target=target) for photo, target in zip(photos, targets, strict=True)]
+def age_job(data: Path, work: Path) -> Job:
+    task, lists = TASKS["age"], Lists(data / "age/train.txt", data / "age/valid.txt")
+    settings = Settings.for_task(task)
+    return Job(task, load_data(task, lists, None, Framing(), settings.size), work / "age", settings)
 
 
-def as_album_rows(faces: list[Sample], count: int) -> list[Sample]:
-    """As many children as adults. A face crop is a Person, and nothing else."""
-    rows = []
-    for is_child, ages in ((1, range(CHILD_BELOW)), (0, range(ADULT_FROM, 200))):
-        target = np.zeros(len(DEFAULT_LABELS), np.int8)
-        target[[PERSON, CHILD]] = 1, is_child
-        target[[DEFAULT_LABELS.index(label) for label in ("Selfie", "Night")]] = -1
-        fitting = [face for face, (age, _) in zip(faces, targets_of(faces), strict=True) if int(age) in ages]
-        rows += [replace(face, target=target) for face in random.Random(0).sample(fitting, count)]
-    return rows
+def with_doubt_about_children(job: Job, data: Path) -> Job:
+    """A photo whose detected faces are all adults' may still show a child, from behind or far away.
+
+    So such a photo is not a plain negative, and any Person is taught as a Child with some probability. Without this,
+    a child that the model overlooks scores as low as an empty landscape.
+    """
+    assert job.lessons is not None
+    samples, taught = list(job.data.train), job.lessons.copy()
+    for row, original in enumerate(targets_of(split_of(data, "album", "train"))):
+        if original[CHILD] == -1 and (target := np.array(samples[row].target))[CHILD] == 0:
+            target[CHILD] = -1
+            samples[row] = replace(samples[row], target=target)
+    targets, scores = targets_of(samples), job.task.probabilities(taught.astype(np.float64))
+    person, child = np.where(targets[:, PERSON] >= 0, targets[:, PERSON], scores[:, PERSON]), scores[:, CHILD]
+    child = child + (1 - child) * UNSEEN_CHILD * person * (targets[:, CHILD] == -1)
+    taught[:, CHILD] = np.log(child / (1 - child))
+    return replace(job, data=replace(job.data, train=samples), lessons=taught)
 
 
-def album_lists(data: Path, work: Path) -> Lists:
-    faces = face_detector.load_detector(data / "face-detector" / face_detector.FILE)
-    for split, count in FACES_OF_EACH_KIND.items():
-        if not (path := work / f"album-{split}.txt").exists():
-            photos, crops = (read_list(data / name / f"{split}.txt", TASKS[name], Problems())[0] for name in TASKS)
-            rows = with_child_labels(photos, faces, Checkpoint.load(FOLDER / "age")) + as_album_rows(crops, count)
-            lines = [f"{row.path.relative_to(data)}\t{','.join(map(str, np.ravel(row.target)))}\n" for row in rows]
-            path.write_text("".join(lines))
-    return Lists(work / "album-train.txt", work / "album-valid.txt", data)
+def album_job(data: Path, work: Path) -> Job:
+    task = TASKS["album"]
+    settings = Settings.for_task(task, epochs=10, learning_rate=7e-4)
+    lists = album_lists(data, work, Checkpoint.load(FOLDER / "age").network())
+    listed = load_data(task, lists, None, Framing(), settings.size)
+    teacher = train(Job(task, listed, work / "teacher", Settings.for_task(task, backbone=TEACHER_ONLY)), resuming=True)
+    write_parts(data, work / "parts")
+    with_parts = load_data(task, lists, None, Framing(), settings.size, [work / "parts"])
+    job = Job(task, with_parts, work / "album", settings, lessons=lessons(teacher, task, with_parts, work / "album"))
+    return with_doubt_about_children(job, data)
 
 
 @click.command()
@@ -83,12 +78,11 @@ def album_lists(data: Path, work: Path) -> Lists:
 @user_errors()
 def main(name: str, data: Path, work: Path) -> None:
     work.mkdir(exist_ok=True)
-    task = TASKS[name]
-    settings = Settings.for_task(task)
-    lists = Lists(data / "age/train.txt", data / "age/valid.txt") if name == "age" else album_lists(data, work)
-    best = train(task, load_data(task, lists, None, Framing(), settings.size), work / name, settings, resuming=True)
+    use_device()
+    job = {"age": age_job, "album": album_job}[name](data, work)
+    best = train(job, resuming=True, processes=None)
     pack(best, TERMS[name]).save(FOLDER / name)
-    click.echo(task.describe(best.metrics))
+    click.echo(job.task.describe(best.metrics))
 
 
 if __name__ == "__main__":

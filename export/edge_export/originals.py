@@ -15,6 +15,7 @@ from edge_runtime.bundle import Bundle
 from edge_runtime.errors import EdgeError
 from edge_runtime.preprocessing import Preprocessing
 from edge_runtime.sessions import Session
+from edge_train.architecture import TEACHER_ONLY
 from edge_train.checkpoint import Checkpoint, Lists
 from edge_train.tasks import TASKS
 from edge_train.tasks.base import Labels, Task, Thresholds
@@ -60,6 +61,8 @@ class Trained(Original):
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, is_starter: bool = False) -> "Trained":
+        if checkpoint.architecture.backbone == TEACHER_ONLY:
+            raise EdgeError(f"a {TEACHER_ONLY} checkpoint cannot be exported. Pass it to edge-train as --teacher")
         names = ("task", "labels", "thresholds", "preprocessing", "terms", "lists", "activation_ranges")
         return cls(checkpoint=checkpoint, is_starter=is_starter, **{name: getattr(checkpoint, name) for name in names})
 

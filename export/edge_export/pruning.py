@@ -122,12 +122,12 @@ def _recover(student: Network, teacher: Network, source: Checkpoint, samples: li
     def imitate(pixels: np.ndarray, _indices: np.ndarray) -> Any:
         student.eval()  # Batch norm keeps the statistics that the compensation was worked out for.
         with paddle.no_grad():
-            wanted = teacher.features(pixels)
-            wanted_logits = teacher.classifier(wanted)
-        features = student.features(pixels)
+            wanted = teacher.features(pixels).astype("float32")
+        features = student.features(pixels).astype("float32")
         # The features say far more about each picture than its few outputs do.
         mismatch = ((features - wanted) ** 2).mean() / (wanted**2).mean()
-        return mismatch + task.imitation_loss(student.classifier(features), wanted_logits)
+        with paddle.amp.auto_cast(enable=False):
+            return mismatch + task.imitation_loss(student.classifier(features), teacher.classifier(wanted).detach())
 
     losses = Loop(student, len(samples), settings).run(PictureFeed(student, samples, task, settings), imitate)
     for _ in tqdm(losses, "Recovering", steps, leave=False, unit="step", disable=None):

@@ -22,7 +22,7 @@ from edge_train.checkpoint import Checkpoint
 from edge_train.evaluation import predict
 from edge_train.lists import read_folder
 from edge_train.networks import Network
-from edge_train.pretrained import load_imagenet
+from edge_train.pretrained import load_pretrained
 from support.commands import run
 from support.toy_data import LABELS, SIZE
 
@@ -63,7 +63,7 @@ def test_pruning_with_int8_passes_the_gate_and_is_not_repeated(tmp_path, caplog)
 
 @pytest.mark.parametrize("backbone", ["mobilenetv3", "resnet18"])
 def test_other_backbones_can_be_pruned(album, trained, tmp_path, backbone):
-    load_imagenet(network := Network(Architecture(backbone, len(LABELS))), None)
+    load_pretrained(network := Network(Architecture(backbone, len(LABELS))), None)
     model = Trained.of(replace(album, architecture=network.architecture, weights=network.arrays()))
     result = pruned(
         model, Data([], "", read_folder(trained["album"] / "img")[:32]), Pruning(0.2, 2), tmp_path

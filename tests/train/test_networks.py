@@ -1,25 +1,26 @@
 import numpy as np
 import paddle
 import pytest
+from PIL import ImageOps
 from safetensors.numpy import load_file
 
 from edge_export.contract import Contract
 from edge_export.samples import sample_picture
 from edge_runtime.errors import EdgeError
 from edge_runtime.preprocessing import Preprocessing
-from edge_train.architecture import BACKBONES, Architecture
+from edge_train.architecture import BACKBONES, TEACHER_ONLY, Architecture
 from edge_train.cpu_units import conv_norm
 from edge_train.hub import download
 from edge_train.networks import ConvNorm, Network
-from edge_train.pretrained import load_imagenet
+from edge_train.pretrained import load_pretrained
 
 pytestmark = pytest.mark.filterwarnings("ignore:When training")
 CATS, CUPS = range(281, 286), (967, 968)
 
 
-@pytest.mark.parametrize("backbone", BACKBONES)
+@pytest.mark.parametrize("backbone", [name for name in BACKBONES if name != TEACHER_ONLY])
 def test_imagenet_weights_recognise_a_cat_and_a_coffee(backbone):
-    load_imagenet(network := Network(Architecture(backbone, 2)), None)
+    load_pretrained(network := Network(Architecture(backbone, 2)), None)
     network.eval()
     view = Preprocessing.standard(224, "crop")
     pixels = np.stack([view(sample_picture(name).image) for name in ("chelsea.png", "coffee.png")])
@@ -32,9 +33,18 @@ def test_imagenet_weights_recognise_a_cat_and_a_coffee(backbone):
     np.testing.assert_allclose(network.logits(pixels), plain, atol=1e-5)
 
 
+def test_dinov2_finds_two_views_of_one_thing_alike():
+    load_pretrained(network := Network(Architecture(TEACHER_ONLY, 2)), None)
+    images = [sample_picture(name).image for name in ("chelsea.png", "coffee.png", "motorcycle_left.png")]
+    views = [*images, *(ImageOps.mirror(ImageOps.crop(image, 50)).convert("L").convert("RGB") for image in images)]
+    features = network.features(np.stack([Preprocessing(160)(view) for view in views])).numpy()
+    features /= np.linalg.norm(features, axis=1, keepdims=True)
+    assert ((features[:3] @ features[3:].T > 0.5) == np.eye(3)).all()
+
+
 def test_another_backbones_weights_are_refused():
     with pytest.raises(EdgeError, match="not the weights of timm/resnet50"):
-        load_imagenet(Network(Architecture("resnet50", 2)), download(BACKBONES["resnet18"], "model.safetensors", ""))
+        load_pretrained(Network(Architecture("resnet50", 2)), download(BACKBONES["resnet18"], "model.safetensors", ""))
 
 
 @pytest.mark.parametrize("training", [True, False])

@@ -35,6 +35,28 @@ def recolour(image: Image.Image, random: Generator, grey_share: float) -> Image.
     return image
 
 
+def relight(image: Image.Image, random: Generator) -> Image.Image:
+    """Half of the time as a lamp lights a face: tinted, from one side, and with a sensor's noise or a print's grain."""
+    if random.random() < 0.5:
+        return image
+    ramp = np.linspace(-1, 1, image.width)
+    across, down = random.normal(0, (0.3, 0.15))
+    light = np.exp(across * ramp[None, :, None] + down * ramp[:, None, None] + random.normal(-0.08, 0.08, 3))
+    pixels = 255 * (np.asarray(image) / 255) ** math.exp(random.normal(0, 0.2)) * light
+    pixels += random.normal(0, random.exponential(2.5), (image.height, image.width, 1))
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def cover(image: Image.Image, random: Generator) -> Image.Image:
+    """Now and then hide a part, as hair, a hand or a glass does."""
+    if random.random() < 0.3:
+        width, height = (random.uniform(0.15, 0.45, 2) * image.size).astype(int)
+        left, top = random.integers(0, (image.width - width, image.height - height))
+        image = image.copy()
+        image.paste(tuple(random.integers(0, 256, 3).tolist()), (left, top, left + width, top + height))
+    return image
+
+
 def degrade(image: Image.Image, random: Generator) -> Image.Image:
     """Now and then as a face in a real photo is: small, out of focus or heavily compressed."""
     kind = random.random()
@@ -44,6 +66,15 @@ def degrade(image: Image.Image, random: Generator) -> Image.Image:
         side, buffer = round(image.width * random.uniform(0.25, 0.9)), io.BytesIO()
         image.resize((side, side), Image.Resampling.BILINEAR).save(buffer, "JPEG", quality=int(random.integers(40, 95)))
         return Image.open(buffer).resize(image.size, Image.Resampling.BILINEAR)
+    return image
+
+
+def soften(image: Image.Image, random: Generator) -> Image.Image:
+    """Vary sharpness and compression, which depend on how a photo was saved and shrunk and say nothing about it."""
+    image = ImageEnhance.Sharpness(image).enhance(random.uniform(0, 2.5))
+    if random.random() < 0.3:
+        image.save(buffer := io.BytesIO(), "JPEG", quality=int(random.integers(60, 95)))
+        return Image.open(buffer).convert("RGB")
     return image
 
 

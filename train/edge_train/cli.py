@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import click
 from edge_runtime.console import options, require_extra, user_errors
 from edge_runtime.preprocessing import VIEWS
 from edge_runtime.sessions import DEVICES
-from edge_train.architecture import BACKBONES
+from edge_train.architecture import BACKBONES, TEACHER_ONLY
 from edge_train.tasks import TASKS
 from edge_train.tasks.album import read_labels
 from edge_train.tasks.base import Labels, Metrics, Task
@@ -21,8 +22,9 @@ _EXTRA = ("train", "paddle", "numba", "safetensors", "sklearn", "matplotlib")
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the metrics as JSON.")
 _labels = click.option("--labels", type=FILE, help="One label a line.  [default: a CSV's header, or the 20]")
+_images = click.option("--images", type=FOLDER, help="Names are relative to this.  [default: the list's folder]")
 _reading = options(
-    click.option("--images", type=FOLDER, help="Names are relative to this.  [default: the list's folder]"),
+    _images,
     click.option("--device", type=click.Choice(DEVICES), default="auto", show_default=True),
     _json,
 )
@@ -43,10 +45,13 @@ def _training(task: str) -> Callable[[Any], Any]:
         click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True),
         click.option("--resume", is_flag=True, help="Continue the run in --out, if there is one."),
         click.option("--backbone", type=click.Choice(list(BACKBONES), False), help="[default: mobilenetv2]"),
-        click.option("--pretrained", type=click.Path(exists=True, path_type=Path), help="timm's weights, offline."),
+        click.option("--pretrained", type=click.Path(exists=True, path_type=Path), help="Its weights, offline."),
         click.option("--from-scratch", is_flag=True, help="Start from random weights."),
         click.option("--freeze-trunk", is_flag=True, help="Train only the classifier: minutes on a CPU."),
         click.option("--frozen-blocks", type=click.IntRange(0), help=default("frozen_blocks")),
+        click.option("--teacher", type=FOLDER, help="A larger checkpoint to learn from, beside the labels."),
+        click.option("--unlabelled", type=FOLDER, multiple=True, help="More pictures, for the teacher to label."),
+        click.option("--processes", type=click.IntRange(1, 64), help="Data-parallel.  [default: the fastest]"),
         click.option("--epochs", type=click.IntRange(1), help=default("epochs")),
         click.option("--size", type=click.IntRange(32, 1024), help=f"The input's side.  {default('size')}"),
         click.option("--train-size", type=click.IntRange(32, 1024), help="The side of training crops."),
@@ -93,6 +98,9 @@ def _train(
     resume: bool,
     pretrained: Path | None,
     from_scratch: bool,
+    teacher: Path | None,
+    unlabelled: tuple[Path, ...],
+    processes: int | None,
     device: str,
     as_json: bool,
     labels: Labels | None = None,
@@ -102,20 +110,46 @@ def _train(
     **chosen: Any,
 ) -> None:
     require_extra(*_EXTRA)
-    from edge_train.checkpoint import Lists
+    from edge_train.checkpoint import Checkpoint, Lists
+    from edge_train.data import load_data
     from edge_train.images import Framing
+    from edge_train.machine import use_device
+    from edge_train.run import Job
     from edge_train.settings import Settings
-    from edge_train.training import load_data, train
+    from edge_train.teaching import lessons
+    from edge_train.training import train
 
+    if unlabelled and not teacher:
+        raise click.UsageError("--unlabelled needs a --teacher to label the pictures")
+    if from_scratch and chosen["backbone"] == TEACHER_ONLY:
+        raise click.UsageError(f"the trunk of {TEACHER_ONLY} stays frozen, so it cannot start from scratch")
+    use_device(device)
+    larger = Checkpoint.load(teacher) if teacher else None
     if from_scratch and chosen["frozen_blocks"] is None:
         chosen["frozen_blocks"] = 0
     settings = Settings.for_task(task, **chosen)
     framing = Framing(crops, face_detector, skip_faceless)
-    data = load_data(task, Lists(train_list, valid_list, images), labels, framing, settings.size)
-    best = train(
-        task, data, out, settings, pretrained=pretrained, from_scratch=from_scratch, resuming=resume, device=device
-    )
-    _print(task, best.metrics, as_json)
+    data = load_data(task, Lists(train_list, valid_list, images), labels, framing, settings.size, unlabelled)
+    job = Job(task, data, out, settings, pretrained, from_scratch, device)
+    if larger:
+        job = replace(job, lessons=lessons(larger, task, data, out), teacher_terms=larger.terms)
+    _print(task, train(job, resuming=resume, processes=processes).metrics, as_json)
+
+
+@main.command()
+@click.argument("label_list", metavar="LIST", type=FILE)
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="A new or empty folder.")
+@click.option("--count", type=click.IntRange(1, 1_000_000), default=600, show_default=True)
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="Use another one for the validation list.")
+@_labels
+@_images
+@user_errors()
+def documents(label_list: Path, out: Path, count: int, seed: int, labels: Path | None, images: Path | None) -> None:
+    """Generate certificates, bills, cards and screenshots, and write OUT/list.txt: LIST with them added."""
+    require_extra(*_EXTRA)
+    from edge_train.documents.generation import extend_list
+
+    click.echo(extend_list(label_list, read_labels(labels) if labels else None, images, count, out, seed))
 
 
 @main.command("eval")
@@ -129,8 +163,6 @@ def _train(
 def evaluate_command(checkpoint: Path, label_list: Path, predictions: Path | None, **chosen: Any) -> None:
     """Measure a checkpoint on a list."""
     require_extra(*_EXTRA)
-    from dataclasses import replace
-
     from edge_runtime.preprocessing import Preprocessing
     from edge_train.checkpoint import Checkpoint
     from edge_train.evaluation import evaluate

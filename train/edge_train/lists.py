@@ -1,5 +1,8 @@
 """Label lists and folders as samples, checked before any work starts."""
 
+import csv
+import io
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_runtime.alignment import Frame
-from edge_runtime.files import find_images
+from edge_runtime.files import find_images, write_atomically
 from edge_train.tables import ListError, Problems, read_table
 from edge_train.tasks.base import Labels, Task
 
@@ -52,6 +55,17 @@ def read_list(
             problems.add(path, row.line, f"{row.name} has other values on line {line}")
         samples.append(Sample(row.name, folder, path, row.line, target))
     return samples, labels
+
+
+def write_album_list(path: Path, samples: Sequence[Sample], labels: Labels) -> None:
+    """With the labels as its header, and names that are relative to its folder."""
+    text, folder = io.StringIO(), path.parent.resolve()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    writer.writerow(["image", *labels])
+    for sample, target in zip(samples, targets_of(samples), strict=True):
+        name = Path(os.path.relpath(sample.path.parent.resolve(), folder), sample.path.name).as_posix()
+        writer.writerow([name, *target])
+    write_atomically(path, text.getvalue().encode())
 
 
 def read_folder(folder: Path) -> list[Sample]:

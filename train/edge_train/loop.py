@@ -12,6 +12,7 @@ from edge_runtime.parallel import available_cpus, ordered_map
 from edge_train.feeds import Feed
 from edge_train.networks import Network
 from edge_train.settings import Settings
+from edge_train.team import Team
 
 _WARM_UP_SHARE = 0.08
 _CLASSIFIER_RATE = 10.0
@@ -20,8 +21,8 @@ Objective = Callable[[np.ndarray, np.ndarray], Any]
 
 
 class Loop:
-    def __init__(self, network: Network, count: int, settings: Settings) -> None:
-        self.network, self.settings, self.step = network, settings, 0
+    def __init__(self, network: Network, count: int, settings: Settings, team: Team | None = None) -> None:
+        self.network, self.settings, self.step, self.team = network, settings, 0, team or Team()
         self.steps_per_epoch = math.ceil(count / settings.batch_size)
         self.total_steps = settings.epochs * self.steps_per_epoch
         self._count = count
@@ -39,9 +40,10 @@ class Loop:
 
     def _freeze(self) -> list[paddle.nn.Layer]:
         network, blocks = self.network, self.settings.frozen_blocks
-        frozen = [network.stem, *list(network.blocks)[:blocks]] if blocks else []
         if self.settings.freeze_trunk:
             frozen = [layer for layer in network.children() if layer is not network.classifier]
+        else:
+            frozen = [network.stem, *list(network.blocks)[:blocks]] if blocks else []
         for layer in frozen:
             for value in layer.parameters():
                 value.stop_gradient = True
@@ -61,23 +63,29 @@ class Loop:
 
     def run(self, feed: Feed, objective: Objective) -> Iterator[float]:
         """Take the remaining steps, and yield the loss after each."""
-        seed = self.settings.seed
+        seed, team = self.settings.seed, self.team
+        mixed = self.network.classifier.weight.place.is_gpu_place()
+        scaler = paddle.amp.GradScaler(enable=mixed)
 
-        def load(batch: tuple[int, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-            epoch, indices = batch
-            return np.stack([feed.load(i, np.random.default_rng([seed, epoch, i + 1])) for i in indices]), indices
+        def load(batch: tuple[int, np.ndarray]) -> tuple[np.ndarray, np.ndarray, float]:
+            epoch, indices = batch[0], team.share(batch[1])
+            inputs = np.stack([feed.load(i, np.random.default_rng([seed, epoch, i + 1])) for i in indices])
+            return inputs, indices, team.size * len(indices) / len(batch[1])
 
-        for inputs, indices in ordered_map(load, self._batches(), min(8, available_cpus()), ahead=2):
+        loaders = min(8, max(1, available_cpus() // team.size))
+        for inputs, indices, weight in ordered_map(load, self._batches(), loaders, ahead=2):
             self.network.train()
             for layer in self._frozen:
                 layer.eval()
-            paddle.seed(seed * self.total_steps + self.step + 1)
             self._optimizer.set_lr(self._learning_rate())
-            loss = objective(inputs, indices)
+            with paddle.amp.auto_cast(enable=mixed):
+                loss = objective(inputs, indices)
             if not math.isfinite(float(loss)):
                 raise EdgeError(f"the loss is {float(loss)} at step {self.step}: lower the learning rate")
-            loss.backward()
-            self._optimizer.step()
+            scaler.scale(loss * weight).backward()
+            team.average_gradients(list(self._parameters.values()))
+            scaler.step(self._optimizer)
+            scaler.update()
             self._optimizer.clear_grad()
             self.step += 1
             yield float(loss)

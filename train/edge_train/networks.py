@@ -8,7 +8,8 @@ import paddle
 from paddle import nn
 from paddle.nn import functional
 
-from edge_train.architecture import PIXEL_MEAN, PIXEL_STD, Architecture
+from edge_train import dino
+from edge_train.architecture import PIXEL_MEAN, PIXEL_STD, TEACHER_ONLY, Architecture
 
 Width = Callable[[str, int], int]
 
@@ -112,7 +113,11 @@ class Network(nn.Layer):
         super().__init__()
         self.architecture = architecture
         self.is_mobile = architecture.backbone.startswith("mobilenet")
-        features = self._build_mobilenet() if self.is_mobile else self._build_resnet()
+        self.dino = dino.Dino() if architecture.backbone == TEACHER_ONLY else None
+        if self.dino is not None:
+            features = 2 * dino.WIDTH
+        else:
+            features = self._build_mobilenet() if self.is_mobile else self._build_resnet()
         self.hidden = nn.Linear(features, 1280) if architecture.backbone == "mobilenetv3" else None
         self.classifier = nn.Linear(
             features if self.hidden is None else 1280,
@@ -168,6 +173,8 @@ class Network(nn.Layer):
 
     def features(self, pixels: np.ndarray) -> Any:
         """The classifier's input for a batch of uint8 NHWC pixels, by the quickest way that this device has."""
+        if self.dino is not None:
+            return self.dino(pixels)
         fast = self.has_fast_path
         x = (pixels.astype(np.float32) - np.float32(PIXEL_MEAN)) / np.float32(PIXEL_STD)
         return self._trunk(paddle.to_tensor(x if fast else np.ascontiguousarray(x.transpose(0, 3, 1, 2))), fast)

@@ -1,4 +1,4 @@
-"""ImageNet weights, from timm's safetensors files into our networks."""
+"""Pretrained weights, from their published safetensors files into our networks."""
 
 import re
 from collections.abc import Iterator
@@ -9,16 +9,16 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from edge_runtime.errors import EdgeError
-from edge_train.architecture import BACKBONES, PIXEL_MEAN, PIXEL_STD
+from edge_train import dino
+from edge_train.architecture import BACKBONES, IMAGENET_MEAN, IMAGENET_STD, PIXEL_MEAN, PIXEL_STD
 from edge_train.hub import download
 from edge_train.networks import Network
 
-IMAGENET_MEAN, IMAGENET_STD = np.array([123.675, 116.28, 103.53]), np.array([58.395, 57.12, 57.375])
 _NORM_FIELDS = {"weight": "weight", "bias": "bias", "_mean": "running_mean", "_variance": "running_var"}
 Arrays = dict[str, np.ndarray]
 
 
-def load_imagenet(network: Network, location: Path | None) -> None:
+def load_pretrained(network: Network, location: Path | None) -> None:
     """Fill all but the classifier, from a safetensors file, a folder with model.safetensors, or Hugging Face."""
     backbone = network.architecture.backbone
     if location is None:
@@ -27,8 +27,11 @@ def load_imagenet(network: Network, location: Path | None) -> None:
     file = location / "model.safetensors" if location.is_dir() else location
     try:
         arrays = {name: array for name, array in network.arrays().items() if name.startswith("classifier.")}
-        arrays.update(_renamed(load_file(file), network.is_mobile))
-        _adopt_our_normalisation(arrays)
+        if network.dino is None:
+            arrays.update(_renamed(load_file(file), network.is_mobile))
+            _adopt_our_normalisation(arrays)
+        else:
+            arrays |= {f"dino.{name}": array for name, array in dino.from_published(load_file(file)).items()}
         network.load_arrays(arrays)
     except (KeyError, OSError, SafetensorError, ValueError) as error:
         raise EdgeError(f"{file}: not the weights of {BACKBONES[backbone]}: {error}") from error

@@ -1,10 +1,11 @@
 """The state that --resume continues from. It is one file, so that it is replaced in one step."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 
 from edge_runtime.files import write_atomically
@@ -13,6 +14,7 @@ from edge_train.loop import Loop
 
 VERSION = 1
 FILE = "resume.safetensors"
+_AVERAGE = "average."
 
 
 @dataclass
@@ -22,11 +24,14 @@ class Progress:
     history: list[dict[str, float]] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
     """Of the current epoch's steps."""
+    average: dict[str, np.ndarray] = field(default_factory=dict)
+    """The mean of the weights that the last epochs ended with."""
 
 
 def save(folder: Path, loop: Loop, progress: Progress) -> None:
-    record = {"version": VERSION, "step": loop.step, "progress": asdict(progress)}
+    record = {"version": VERSION, "step": loop.step, "progress": asdict(replace(progress, average={}))}
     arrays = loop.network.arrays() | loop.optimizer_arrays()
+    arrays |= {_AVERAGE + name: array for name, array in progress.average.items()}
     write_atomically(folder / FILE, safetensors.numpy.save(arrays, {"state": json.dumps(record)}))
 
 
@@ -42,6 +47,7 @@ def restore(folder: Path, loop: Loop, run: dict[str, Any]) -> Progress:
             raise CheckpointError(f"{folder}: cannot resume a different run ({'; '.join(changed)})")
         arrays = safetensors.numpy.load_file(file)
         loop.network.load_arrays(arrays)
+        progress.average = {name.removeprefix(_AVERAGE): arrays[name] for name in arrays if name.startswith(_AVERAGE)}
         loop.restore(record["step"], arrays)
     except (KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
         raise CheckpointError(f"{file}: damaged ({error})") from error

@@ -5,6 +5,7 @@ from typing import Any
 
 from edge_runtime.errors import EdgeError
 from edge_runtime.preprocessing import Preprocessing
+from edge_train.architecture import TEACHER_ONLY
 from edge_train.tasks.base import Task
 
 _FROZEN_TRUNK: dict[str, Any] = {"epochs": 12, "learning_rate": 3e-4, "batch_size": 128}
@@ -37,6 +38,8 @@ class Settings:
     def for_task(cls, task: Task, **chosen: Any) -> "Settings":
         """The task's recipe, with whatever is chosen and not None."""
         chosen = {key: value for key, value in chosen.items() if value is not None}
+        if chosen.get("backbone") == TEACHER_ONLY:
+            chosen = {"learning_rate": 1e-4} | chosen | {"freeze_trunk": True}
         defaults = task.defaults | (_FROZEN_TRUNK if chosen.get("freeze_trunk") else {})
         return cls(**defaults | chosen)
 

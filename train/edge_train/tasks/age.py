@@ -56,7 +56,7 @@ class Age(Task):
     name, activation, of_faces, headline, higher_is_better = "age", "softmax", True, "mae", False
     default_labels = tuple(str(int(age)) for age in AGES)
     train_scale = 1.0
-    defaults: ClassVar = {"size": 112, "epochs": 18, "learning_rate": 1.5e-3}
+    defaults: ClassVar = {"size": 112, "epochs": 32, "learning_rate": 1.2e-3, "frozen_blocks": 3}
 
     def labels_of(self, table: Table) -> Labels:
         return self.default_labels
@@ -90,21 +90,32 @@ class Age(Task):
 
     def augment(self, picture: Picture, frame: Frame | None, size: int, random: np.random.Generator) -> Image.Image:
         face = augment.flip(augment.jittered_face(picture, frame, size, random), random)
+        face = augment.relight(augment.cover(face, random), random)
         return augment.degrade(augment.recolour(face, random, 0.15), random)
 
     def initial_bias(self, targets: np.ndarray) -> np.ndarray:
-        return np.log(soft_labels(targets[:10_000]).mean(axis=0) + 1e-4)
+        return np.log(soft_labels(targets[~np.isnan(targets[:, 0])][:10_000]).mean(axis=0) + 1e-4)
 
     def loss(self, logits: Any, targets: np.ndarray) -> Any:
         import paddle
 
-        return _distribution_loss(logits, paddle.to_tensor(soft_labels(targets)), targets[:, 0].astype(np.float32))
+        known, filled = ~np.isnan(targets[:, 0]), np.c_[np.nan_to_num(targets[:, 0]), targets[:, 1]]
+        losses = _distribution_losses(logits, paddle.to_tensor(soft_labels(filled)), filled[:, 0].astype(np.float32))
+        return (losses * paddle.to_tensor(known.astype(np.float32))).mean()
+
+    def unknown_target(self, labels: Labels) -> np.ndarray:
+        return np.full(2, np.nan)
+
+    def teaching_loss(self, logits: Any, lessons: np.ndarray) -> Any:
+        import paddle
+
+        return self.imitation_loss(logits, paddle.to_tensor(lessons))
 
     def imitation_loss(self, logits: Any, teacher_logits: Any) -> Any:
         from paddle.nn import functional
 
         wanted = functional.softmax(teacher_logits)
-        return _distribution_loss(logits, wanted, expected_age(wanted.numpy()))
+        return _distribution_losses(logits, wanted, expected_age(wanted.numpy())).mean()
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return np.exp(logits - np.logaddexp.reduce(logits.astype(np.float64), axis=-1, keepdims=True)).astype("f")
@@ -112,7 +123,9 @@ class Age(Task):
     def answers(self, probabilities: np.ndarray) -> np.ndarray:
         return expected_age(probabilities)[:, None]
 
-    def choose_thresholds(self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray) -> Thresholds:
+    def choose_thresholds(
+        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, lessons: np.ndarray | None = None
+    ) -> Thresholds:
         return ()
 
     def uniform_thresholds(self, count: int, threshold: float) -> Thresholds:
@@ -150,10 +163,10 @@ class Age(Task):
         return np.array([number(values[-1])])
 
 
-def _distribution_loss(logits: Any, wanted: Any, ages: np.ndarray) -> Any:
+def _distribution_losses(logits: Any, wanted: Any, ages: np.ndarray) -> Any:
     import paddle
 
     log_probabilities = paddle.nn.functional.log_softmax(logits)
     expectation = (log_probabilities.exp() * paddle.to_tensor(AGES)).sum(axis=1)
-    cross_entropy = -(wanted * log_probabilities).sum(axis=1).mean()
-    return cross_entropy + _EXPECTATION_WEIGHT * (expectation - paddle.to_tensor(ages)).abs().mean()
+    cross_entropy = -(wanted * log_probabilities).sum(axis=1)
+    return cross_entropy + _EXPECTATION_WEIGHT * (expectation - paddle.to_tensor(ages)).abs()

@@ -21,6 +21,8 @@ DEFAULT_LABELS = tuple(
 )
 _WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0, "unknown": -1}
 _THRESHOLDS = np.linspace(0.1, 0.9, 81)
+# Softening a teacher's scores passes on how it ranks the pictures that it is sure about.
+_TEMPERATURE = 2.0
 
 
 def read_labels(path: Path) -> Labels:
@@ -119,7 +121,8 @@ class Album(Task):
         return parse
 
     def augment(self, picture: Picture, frame: Frame | None, size: int, random: np.random.Generator) -> Image.Image:
-        return augment.recolour(augment.flip(augment.resized_crop(picture.image, size, random), random), random, 0.03)
+        crop = augment.flip(augment.resized_crop(picture.image, size, random), random)
+        return augment.soften(augment.recolour(crop, random, 0.03), random)
 
     def initial_bias(self, targets: np.ndarray) -> np.ndarray:
         return np.log(((targets == 1).sum(axis=0) + 1) / ((targets == 0).sum(axis=0) + 1))
@@ -130,6 +133,18 @@ class Album(Task):
         present, known = (paddle.to_tensor(mask.astype(np.float32)) for mask in (targets == 1, targets >= 0))
         return paddle.nn.functional.binary_cross_entropy_with_logits(logits, present, weight=known)
 
+    def unknown_target(self, labels: Labels) -> np.ndarray:
+        return np.full(len(labels), -1, np.int8)
+
+    def teaching_loss(self, logits: Any, lessons: np.ndarray) -> Any:
+        import paddle
+
+        wanted = paddle.to_tensor(self.probabilities(np.nan_to_num(lessons) / _TEMPERATURE))
+        known = paddle.to_tensor(np.isfinite(lessons).astype(np.float32))
+        return _TEMPERATURE**2 * paddle.nn.functional.binary_cross_entropy_with_logits(
+            logits / _TEMPERATURE, wanted, known
+        )
+
     def imitation_loss(self, logits: Any, teacher_logits: Any) -> Any:
         return 0.2 * ((logits - teacher_logits) ** 2).mean()
 
@@ -139,8 +154,12 @@ class Album(Task):
     def answers(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities
 
-    def choose_thresholds(self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray) -> Thresholds:
+    def choose_thresholds(
+        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, lessons: np.ndarray | None = None
+    ) -> Thresholds:
         """The best F1 on the validation list. A label that training saw only present, or only absent, gets None."""
+        if lessons is not None:
+            train = np.where((train >= 0) | np.isnan(lessons), train, lessons > 0)
         trained = (train == 1).any(axis=0) & (train == 0).any(axis=0)
         return tuple(
             _best_threshold(answers[:, label], valid[:, label]) if trained[label] else None

@@ -50,7 +50,16 @@ class Task(ABC):
     def loss(self, logits: Any, targets: np.ndarray) -> Any: ...
 
     @abstractmethod
-    def imitation_loss(self, logits: Any, teacher_logits: Any) -> Any: ...
+    def unknown_target(self, labels: Labels) -> np.ndarray:
+        """For an unlabelled picture. It counts in no loss."""
+
+    @abstractmethod
+    def teaching_loss(self, logits: Any, lessons: np.ndarray) -> Any:
+        """Against a teacher's logits for the same pictures before augmentation, NaN where it has none."""
+
+    @abstractmethod
+    def imitation_loss(self, logits: Any, teacher_logits: Any) -> Any:
+        """For a copy that must give the same answers for the same pixels."""
 
     @abstractmethod
     def probabilities(self, logits: np.ndarray) -> np.ndarray: ...
@@ -60,7 +69,9 @@ class Task(ABC):
         """One row per image: what metrics judge and prediction files hold."""
 
     @abstractmethod
-    def choose_thresholds(self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray) -> Thresholds: ...
+    def choose_thresholds(
+        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, lessons: np.ndarray | None = None
+    ) -> Thresholds: ...
 
     @abstractmethod
     def uniform_thresholds(self, count: int, threshold: float) -> Thresholds: ...

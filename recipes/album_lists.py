@@ -1,0 +1,106 @@
+"""The starter tagger's lists: the album's photos with Child and Selfie model-labelled, faces, and documents."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+
+from edge_runtime import detector
+from edge_runtime.alignment import cut_frame
+from edge_runtime.decoding import decode
+from edge_runtime.results import expected_age
+from edge_train import face_detector
+from edge_train.checkpoint import Lists
+from edge_train.documents.generation import generate
+from edge_train.lists import Sample, read_list, targets_of, write_album_list
+from edge_train.networks import Network
+from edge_train.tables import Problems
+from edge_train.tasks import TASKS
+from edge_train.tasks.album import DEFAULT_LABELS
+
+PERSON, CHILD, SELFIE, CARTOONS = map(DEFAULT_LABELS.index, ("Person", "Child", "Selfie", "Cartoons"))
+NOT_PHOTOS = [DEFAULT_LABELS.index(label) for label in ("Cartoons", "Screenshot", "BankCard", "Bill")]
+FACE_SIZE = TASKS["age"].defaults["size"]
+CHILD_BELOW, ADULT_FROM = 10, 18
+# A face's width as a share of the picture's short side, and how far from the middle its centre may be.
+SELFIE_FROM, NO_SELFIE_BELOW, SELFIE_OFF_CENTRE = 0.3, 0.2, 0.25
+# Children's faces (with as many adults'), and generated documents.
+ADDED = {"train": (300, 540), "valid": (30, 90)}
+
+
+def split_of(data: Path, task: str, split: str) -> list[Sample]:
+    return read_list(data / task / f"{split}.txt", TASKS[task], Problems())[0]
+
+
+def model_labelled(photo: Sample, faces: detector.Detector, ages: Network) -> Sample:
+    """Fills in Selfie, and Child where the data does not say, from the faces in the photo."""
+    target = np.array(photo.target)
+    if target[PERSON] == 0 or target[CARTOONS] == 1:
+        target[SELFIE] = 0
+        return replace(photo, target=target)
+    found, picture = faces.find(decode(photo.path, detector.NEED), FACE_SIZE)
+    share = found[0].width / min(picture.size) if found else 0
+    if share < NO_SELFIE_BELOW:
+        target[SELFIE] = 0
+    if target[PERSON] == 1 and found:
+        off_centre = abs(found[0].points[:2].mean(axis=0) / picture.size - 0.5).max()
+        if share >= SELFIE_FROM and off_centre <= SELFIE_OFF_CENTRE:
+            target[SELFIE] = 1
+        if target[CHILD] == -1:
+            crops = np.stack([cut_frame(picture, face.frame, FACE_SIZE) for face in found])
+            youngest = expected_age(TASKS["age"].probabilities(ages.logits(crops))).min()
+            target[CHILD] = 1 if youngest < CHILD_BELOW else 0 if youngest >= ADULT_FROM else -1
+    return replace(photo, target=target)
+
+
+def _on_background(face: Image.Image, background: Image.Image, random: np.random.Generator) -> Image.Image:
+    side = round(min(background.size) * random.uniform(0.3, 0.8))
+    mask = Image.new("L", (side, side))
+    ImageDraw.Draw(mask).rounded_rectangle(
+        (side // 30, side // 30, side - side // 30, side - side // 30), side // 3, 255
+    )
+    corner = random.integers(0, np.subtract(background.size, side)).tolist()
+    background.paste(face.resize((side, side)), corner, mask.filter(ImageFilter.GaussianBlur(side / 40)))
+    return background
+
+
+def face_rows(crops: list[Sample], photos: list[Sample], count: int, folder: Path) -> Iterator[Sample]:
+    """As many children as adults. Every other face is set into a photo that has no people."""
+    random, ages = np.random.default_rng(0), targets_of(crops)[:, 0]
+    backgrounds = np.flatnonzero(targets_of(photos)[:, PERSON] == 0)
+    folder.mkdir(parents=True, exist_ok=True)
+    for is_child, fitting in enumerate((ages >= ADULT_FROM, ages < CHILD_BELOW)):
+        for number, index in enumerate(random.permutation(np.flatnonzero(fitting))[:count]):
+            row, target = crops[index], np.zeros(len(DEFAULT_LABELS), np.int8)
+            if number % 2:
+                photo = photos[random.choice(backgrounds)]
+                image = _on_background(decode(row.path).image, decode(photo.path).image, random)
+                row, target = Sample(f"face-{index}.jpg", folder, folder), np.array(photo.target)
+                image.save(row.path, quality=90)
+                target[target == 1] = -1
+            target[[PERSON, CHILD, SELFIE]] = 1, is_child, -1
+            yield replace(row, target=target)
+
+
+def album_lists(data: Path, work: Path, ages: Network) -> Lists:
+    faces = face_detector.load_detector(data / "face-detector" / face_detector.FILE)
+    for seed, (split, (face_count, document_count)) in enumerate(ADDED.items()):
+        if not (path := work / f"album-{split}.txt").exists():
+            photos = [model_labelled(photo, faces, ages) for photo in split_of(data, "album", split)]
+            added = [*face_rows(split_of(data, "age", split), photos, face_count, work / split)]
+            added += generate(photos, DEFAULT_LABELS, document_count, work / split, seed)
+            write_album_list(path, photos + added, DEFAULT_LABELS)
+    return Lists(work / "album-train.txt", work / "album-valid.txt")
+
+
+def write_parts(data: Path, folder: Path) -> None:
+    """Two parts of each training photo, for the teacher to label. The photo's own labels may not hold for them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    photos = split_of(data, "album", "train") * 2
+    for number in np.flatnonzero((targets_of(photos)[:, NOT_PHOTOS] != 1).all(axis=1)):
+        image, random = decode(photos[number].path).image, np.random.default_rng(number)
+        size = np.multiply(image.size, random.uniform(0.45, 0.7) * random.uniform(0.85, 1.15, 2))
+        corner = random.uniform(0, image.size - size)
+        image.crop((*corner, *(corner + size))).save(folder / f"{number:05}.jpg", quality=95)
