@@ -16,9 +16,12 @@ from edge_runtime.console import user_errors
 from edge_train.architecture import TEACHER_ONLY
 from edge_train.checkpoint import Checkpoint, Lists
 from edge_train.data import load_data
+from edge_train.evaluation import predict
 from edge_train.images import Framing
 from edge_train.lists import targets_of
 from edge_train.machine import use_device
+from edge_train.networks import Network
+from edge_train.pretrained import load_pretrained
 from edge_train.run import Job
 from edge_train.settings import Settings
 from edge_train.tasks import TASKS
@@ -32,12 +35,14 @@ TERMS = {
     "from ImageNet weights. See docs/model-card.md in edge-album for the credits.",
 }
 UNSEEN_CHILD = 0.15
+IMAGENET_SHARE = 0.2
 
 
-def age_job(data: Path, work: Path) -> Job:
+def build_age(data: Path, work: Path) -> Checkpoint:
     task, lists = TASKS["age"], Lists(data / "age/train.txt", data / "age/valid.txt")
     settings = Settings.for_task(task)
-    return Job(task, load_data(task, lists, None, Framing(), settings.size), work / "age", settings)
+    job = Job(task, load_data(task, lists, None, Framing(), settings.size), work / "age", settings)
+    return train(job, resuming=True)
 
 
 def with_doubt_about_children(job: Job, data: Path) -> Job:
@@ -59,7 +64,20 @@ def with_doubt_about_children(job: Job, data: Path) -> Job:
     return replace(job, data=replace(job.data, train=samples), lessons=taught)
 
 
-def album_job(data: Path, work: Path) -> Job:
+def blended(runs: list[Checkpoint], job: Job) -> Checkpoint:
+    """The runs' mean, with its trunk drawn back towards ImageNet's: fine-tuning on so few photos forgets a lot."""
+    load_pretrained(network := Network(runs[0].architecture), None)
+    weights = {}
+    for name, start in network.arrays().items():
+        mean = np.mean([run.weights[name] for run in runs], axis=0)
+        weights[name] = mean if name.startswith("classifier.") else mean + IMAGENET_SHARE * (start - mean)
+    model, valid = replace(runs[0], weights=weights), targets_of(job.data.valid)
+    scores = predict(model, job.data.valid)
+    thresholds = job.task.choose_thresholds(scores, valid, targets_of(job.data.train))
+    return replace(model, thresholds=thresholds, metrics=job.task.metrics(scores, valid, model.labels, thresholds))
+
+
+def build_album(data: Path, work: Path) -> Checkpoint:
     task = TASKS["album"]
     settings = Settings.for_task(task, epochs=10, learning_rate=7e-4)
     lists = album_lists(data, work, Checkpoint.load(FOLDER / "age").network())
@@ -68,7 +86,9 @@ def album_job(data: Path, work: Path) -> Job:
     write_parts(data, work / "parts")
     with_parts = load_data(task, lists, None, Framing(), settings.size, [work / "parts"])
     job = Job(task, with_parts, work / "album", settings, lessons=lessons(teacher, task, with_parts, work / "album"))
-    return with_doubt_about_children(job, data)
+    job = with_doubt_about_children(job, data)
+    short = replace(job, out=work / "album-short", settings=replace(settings, epochs=3, learning_rate=5e-4, seed=1))
+    return blended([train(one, resuming=True, processes=None) for one in (job, short)], job)
 
 
 @click.command()
@@ -79,10 +99,9 @@ def album_job(data: Path, work: Path) -> Job:
 def main(name: str, data: Path, work: Path) -> None:
     work.mkdir(exist_ok=True)
     use_device()
-    job = {"age": age_job, "album": album_job}[name](data, work)
-    best = train(job, resuming=True, processes=None)
+    best = {"age": build_age, "album": build_album}[name](data, work)
     pack(best, TERMS[name]).save(FOLDER / name)
-    click.echo(job.task.describe(best.metrics))
+    click.echo(best.task.describe(best.metrics))
 
 
 if __name__ == "__main__":

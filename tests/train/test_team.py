@@ -3,7 +3,6 @@
 import os
 import socket
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -31,7 +30,7 @@ def test_two_launched_processes_reach_the_weights_of_one(lists, tmp_path):
     shared |= {"PADDLE_CURRENT_ENDPOINT": address, "PADDLE_TRAINER_ENDPOINTS": f"{address},{address}"}
     members = [
         subprocess.Popen(
-            [sys.executable, "-m", "edge_train", *arguments, tmp_path / "two"],
+            command("edge-train", *arguments, tmp_path / "two"),
             env=os.environ | shared | {"PADDLE_TRAINER_ID": rank},
         )
         for rank in "01"

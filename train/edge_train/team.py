@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import paddle
 from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
+from tqdm import tqdm
 
 from edge_runtime.console import log_to_stderr
 from edge_runtime.errors import EdgeError
@@ -92,8 +93,9 @@ def run_locally(work: Callable[[], None], processes: int) -> None:
         port = probe.getsockname()[1]
     others = set(multiprocessing.active_children())
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
+        members = [pool.submit(_member, work, rank, processes, port) for rank in range(processes)]
         try:
-            for done in as_completed([pool.submit(_member, work, rank, processes, port) for rank in range(processes)]):
+            for done in as_completed(members):
                 done.result()
         except BrokenProcessPool:
             raise EdgeError("a training process was killed, perhaps for memory. --resume continues the run") from None
@@ -102,8 +104,9 @@ def run_locally(work: Callable[[], None], processes: int) -> None:
                 raise
             raise EdgeError(f"the training processes lost contact ({error}). --resume continues the run") from None
         finally:
-            for child in set(multiprocessing.active_children()) - others:
-                child.kill()  # After a failure the rest would wait for the one that failed.
+            if not all(member.done() for member in members):  # They would wait for the one that failed.
+                for child in set(multiprocessing.active_children()) - others:
+                    child.kill()
 
 
 def _member(work: Callable[[], None], rank: int, size: int, port: int) -> None:
@@ -114,6 +117,7 @@ def _member(work: Callable[[], None], rank: int, size: int, port: int) -> None:
 
     threading.Thread(target=end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tqdm.set_lock(threading.RLock())  # Its default lock is a semaphore, which a killed process leaks.
     log_to_stderr(logging.WARNING if rank else logging.INFO)
     os.environ.update(
         PADDLE_TRAINER_ID=str(rank),

@@ -1,4 +1,0 @@
-from edge_train.cli import main
-
-if __name__ == "__main__":
-    main()
