@@ -1,6 +1,6 @@
-"""Video speed, event delay and a soak: python benchmarks/camera.py BUNDLE speed PORTRAIT | delay | soak
+"""Video speed, event delay and a soak: python benchmarks/camera.py BUNDLE speed PORTRAIT | delay SKY | soak
 
-PORTRAIT is a photo with a face. Needs the camera and dev extras, ffmpeg and mediamtx. The servers are the tests'.
+PORTRAIT is a photo with a face, and SKY one that is tagged Sky. Needs the camera and dev extras, ffmpeg and mediamtx.
 """
 
 import statistics
@@ -61,8 +61,8 @@ def scenes() -> list[Image.Image]:
     return [sky, Image.new("RGB", sky.size, "#201810")]
 
 
-def delay(work: Path, bundle: str, changes: str = "40") -> None:
-    camera, pictures, delays = RtspCamera(work), scenes(), []
+def delay(work: Path, bundle: str, sky: str, changes: str = "40") -> None:
+    camera, pictures, delays = RtspCamera(work), [Image.open(sky).resize((320, 240)), scenes()[1]], []
     camera.start(pictures[1])
     try:
         with Watching(camera.address, "--bundle", bundle) as watching:

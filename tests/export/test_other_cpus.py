@@ -1,6 +1,7 @@
 """The starter tagger on emulated CPUs. Haswell has AVX2 without VNNI, and Denverton has no AVX at all."""
 
 import json
+import os
 import platform
 import subprocess
 import sys
@@ -45,6 +46,8 @@ def bundles(tmp_path_factory):
 
 @pytest.mark.parametrize("cpu", ["Haswell", "Denverton"])
 def test_the_answers_are_the_native_ones(bundles, cpu, tmp_path):
+    if cpu == "Denverton" and os.environ.get("OPENBLAS_CORETYPE"):
+        pytest.skip("OPENBLAS_CORETYPE forces AVX kernels on NumPy. The C example's test covers Denverton without it")
     assert emulated(cpu, "check", "--bundle", bundles[True])[0] == 0
     write_demo(tmp_path)
     arguments = ("tag", tmp_path / "photos", "--bundle", bundles[True])

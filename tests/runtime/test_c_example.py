@@ -1,3 +1,4 @@
+import platform
 import subprocess
 from pathlib import Path
 
@@ -8,7 +9,10 @@ from edge_runtime.decoding import decode
 from support.commands import program
 
 
-def test_the_c_example_matches_python(starter_bundle, real_data, tmp_path):
+@pytest.mark.parametrize(("cpu", "tolerance"), [(None, 1e-3), ("Denverton", 0.02)])
+def test_the_c_example_matches_python(starter_bundle, real_data, tmp_path, cpu, tolerance):
+    if cpu and platform.machine() != "x86_64":
+        pytest.skip("this emulates another x86 CPU")
     prefix = Path(program("mediamtx")).parents[1]  # conda-forge's ONNX Runtime is installed beside it.
     source = Path(__file__).parents[2] / "examples/tag_pixels.c"
     flags = [f"-I{prefix}/include/onnxruntime/core/session", f"-L{prefix}/lib"]
@@ -18,7 +22,8 @@ def test_the_c_example_matches_python(starter_bundle, real_data, tmp_path):
     analyzer, photos = Analyzer(starter_bundle, device="cpu"), sorted((real_data / "photos").iterdir())
     preprocessing = analyzer.bundle.model("album").preprocessing
     pixels = b"".join(preprocessing(decode(path, preprocessing.need).image).tobytes() for path in photos)
-    output = subprocess.check_output([tmp_path / "tag", starter_bundle / "album.int8.onnx"], input=pixels).decode()
+    command = [*([program("qemu-x86_64"), "-cpu", cpu] if cpu else []), tmp_path / "tag"]
+    output = subprocess.check_output([*command, starter_bundle / "album.int8.onnx"], input=pixels).decode()
     for line, expected in zip(output.splitlines(), map(analyzer.tag, photos), strict=True):
         found = {label: float(score) for label, score in (cell.split("=") for cell in line.split())}
-        assert found == pytest.approx({tag: expected.scores[tag] for tag in expected.tags}, abs=1e-3)
+        assert found == pytest.approx({tag: expected.scores[tag] for tag in expected.tags}, abs=tolerance)

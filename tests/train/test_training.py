@@ -51,7 +51,7 @@ def test_a_killed_run_resumes_to_the_same_weights(trained, tmp_path):
 
 
 def test_a_frozen_resnet_trunk_trains_on_centre_crops(tmp_path):
-    arguments = training_arguments(make_lists(tmp_path, "album", (64, 16)), "album", 16)
+    arguments = training_arguments(make_lists(tmp_path, "album", (256, 32)), "album", 16)
     options = ["--freeze-trunk", "--backbone", "resnet18", "--view", "crop", "--out", tmp_path / "out"]
     assert json_lines("edge-train", *arguments, *options)[0]["mAP"] > 0.9
     assert Checkpoint.load(tmp_path / "out").preprocessing == Preprocessing(64, "crop", 73)

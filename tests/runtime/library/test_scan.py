@@ -230,5 +230,6 @@ def test_ages_can_be_added_later_and_are_kept(starter_bundle, real_data, index):
     scan(starter, folder, index)
     assert counts(starter, folder, index, ages=True) == {"processed": 8}
     assert counts(starter, folder, index) == {"unchanged": 8}
-    assert "bartender.jpg" in names(index, min_age=20, max_age=45)
+    (face,) = starter.faces(folder / "bartender.jpg")
+    assert names(index, min_age=face.age - 0.5, max_age=face.age + 0.5) == ["bartender.jpg"]
     assert names(index, max_age=10) == []
