@@ -8,7 +8,7 @@ RUNTIME = .venv-runtime/bin
 DETECTOR_OPTION = $(if $(DETECTOR),--face-detector "$(DETECTOR)")
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: demo test lint gpu-train gpu-runtime
+.PHONY: demo test test-export test-train test-runtime lint gpu-train gpu-runtime
 
 demo: .venv/export.done
 	$(EXPORT)/edge-export --quantize int8 $(DETECTOR_OPTION)
@@ -23,8 +23,13 @@ ifdef EDGE_ALBUM_DATA
 	$(EXPORT)/edge-export --quantize int8 --out $(EDGE_ALBUM_BUNDLE) \
 		--face-detector "$(EDGE_ALBUM_DATA)/face-detector/face_detection_yunet_2023mar.onnx"
 endif
+	$(MAKE) --jobs 2 --keep-going --output-sync test-export test-train test-runtime
+
+test-export test-train: .venv/dev.done
+	$(EXPORT)/pytest tests/$(@:test-%=%)
+
+test-runtime: .venv-runtime/dev.done
 	$(RUNTIME)/pytest tests/runtime
-	$(EXPORT)/pytest tests/train tests/export
 
 ifdef EDGE_ALBUM_DATA
 export EDGE_ALBUM_BUNDLE = build/starter-bundle
