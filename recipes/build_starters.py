@@ -15,7 +15,7 @@ from edge_export.starters import FOLDER, pack
 from edge_runtime.console import user_errors
 from edge_train.architecture import TEACHER_ONLY
 from edge_train.checkpoint import Checkpoint, Lists
-from edge_train.data import load_data
+from edge_train.data import load_data, with_unlabelled
 from edge_train.evaluation import predict
 from edge_train.images import Framing
 from edge_train.lists import targets_of
@@ -84,7 +84,7 @@ def build_album(data: Path, work: Path) -> Checkpoint:
     listed = load_data(task, lists, None, Framing(), settings.size)
     teacher = train(Job(task, listed, work / "teacher", Settings.for_task(task, backbone=TEACHER_ONLY)), resuming=True)
     write_parts(data, work / "parts")
-    with_parts = load_data(task, lists, None, Framing(), settings.size, [work / "parts"])
+    with_parts = with_unlabelled(listed, work / "parts", task, Framing(), settings.size)
     job = Job(task, with_parts, work / "album", settings, lessons=lessons(teacher, task, with_parts, work / "album"))
     job = with_doubt_about_children(job, data)
     short = replace(job, out=work / "album-short", settings=replace(settings, epochs=3, learning_rate=5e-4, seed=1))

@@ -1,6 +1,5 @@
 """Structured pruning with PaddleSlim, and recovery by imitating the unpruned model."""
 
-import hashlib
 import logging
 import math
 from dataclasses import asdict, dataclass, replace
@@ -42,9 +41,7 @@ def pruned(original: Original, data: Data, pruning: Pruning, folder: Path) -> Tr
     """The pruned model. It is saved in `folder`, and taken from there if the same work was done before."""
     assert isinstance(original, Trained)
     source = original.checkpoint
-    digest = hashlib.sha256(b"".join(source.weights[name].tobytes() for name in sorted(source.weights)))
-    digest.update(repr(sorted(sample.name for sample in data.tuning)).encode())
-    request = {**asdict(pruning), "source": digest.hexdigest()[:16]}
+    request = {**asdict(pruning), "source": source.digest(repr(sorted(sample.name for sample in data.tuning)))}
     if (folder / FILE).exists():
         saved = Checkpoint.load(folder)
         if not saved.pruning:

@@ -85,5 +85,6 @@ def test_a_moving_face_is_one_face_and_a_small_one_has_no_age(starter, real_data
         return [event for step, f in enumerate(frames) for event in watcher.feed(f, step) if event["event"] == "face"]
 
     (event,) = faces(np.asarray(image))
+    assert event["id"] == 1
     assert event["age"] == pytest.approx(starter.faces(image)[0].age, abs=3)
     assert [event["age"] for event in faces(np.asarray(image.reduce(4)))] == [None]

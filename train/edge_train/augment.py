@@ -57,25 +57,27 @@ def cover(image: Image.Image, random: Generator) -> Image.Image:
     return image
 
 
+def _compressed(image: Image.Image, quality: int) -> Image.Image:
+    image.save(buffer := io.BytesIO(), "JPEG", quality=quality)
+    return Image.open(buffer).convert("RGB")
+
+
 def degrade(image: Image.Image, random: Generator) -> Image.Image:
     """Now and then as a face in a real photo is: small, out of focus or heavily compressed."""
     kind = random.random()
     if kind < 0.12:
         return image.filter(ImageFilter.GaussianBlur(random.uniform(0.005, 0.018) * image.width))
     if kind < 0.3:
-        side, buffer = round(image.width * random.uniform(0.25, 0.9)), io.BytesIO()
-        image.resize((side, side), Image.Resampling.BILINEAR).save(buffer, "JPEG", quality=int(random.integers(40, 95)))
-        return Image.open(buffer).resize(image.size, Image.Resampling.BILINEAR)
+        side = round(image.width * random.uniform(0.25, 0.9))
+        small = _compressed(image.resize((side, side), Image.Resampling.BILINEAR), int(random.integers(40, 95)))
+        return small.resize(image.size, Image.Resampling.BILINEAR)
     return image
 
 
 def soften(image: Image.Image, random: Generator) -> Image.Image:
     """Vary sharpness and compression, which depend on how a photo was saved and shrunk and say nothing about it."""
     image = ImageEnhance.Sharpness(image).enhance(random.uniform(0, 2.5))
-    if random.random() < 0.3:
-        image.save(buffer := io.BytesIO(), "JPEG", quality=int(random.integers(60, 95)))
-        return Image.open(buffer).convert("RGB")
-    return image
+    return _compressed(image, int(random.integers(60, 95))) if random.random() < 0.3 else image
 
 
 def jittered_face(picture: Picture, frame: Frame | None, size: int, random: Generator) -> Image.Image:

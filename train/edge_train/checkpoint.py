@@ -67,6 +67,11 @@ class Checkpoint:
         network.eval()
         return network
 
+    def digest(self, context: str) -> str:
+        """Names work done with these weights in that context, so that it is not repeated."""
+        weights = b"".join(self.weights[name].tobytes() for name in sorted(self.weights))
+        return hashlib.sha256(weights + context.encode()).hexdigest()[:16]
+
     def save(self, folder: Path) -> None:
         """A kill leaves the old checkpoint or the new: weights get a new name, and the JSON is replaced last."""
         folder.mkdir(parents=True, exist_ok=True)

@@ -111,7 +111,7 @@ def _train(
 ) -> None:
     require_extra(*_EXTRA)
     from edge_train.checkpoint import Checkpoint, Lists
-    from edge_train.data import load_data
+    from edge_train.data import load_data, with_unlabelled
     from edge_train.images import Framing
     from edge_train.machine import use_device
     from edge_train.run import Job
@@ -129,7 +129,9 @@ def _train(
         chosen["frozen_blocks"] = 0
     settings = Settings.for_task(task, **chosen)
     framing = Framing(crops, face_detector, skip_faceless)
-    data = load_data(task, Lists(train_list, valid_list, images), labels, framing, settings.size, unlabelled)
+    data = load_data(task, Lists(train_list, valid_list, images), labels, framing, settings.size)
+    for folder in unlabelled:
+        data = with_unlabelled(data, folder, task, framing, settings.size)
     job = Job(task, data, out, settings, pretrained, from_scratch, device)
     if larger:
         job = replace(job, lessons=lessons(larger, task, data, out), teacher_terms=larger.terms)

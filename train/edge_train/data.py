@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -33,10 +32,8 @@ class Data:
         return digest.hexdigest()[:16]
 
 
-def load_data(
-    task: Task, lists: Lists, labels: Labels | None, framing: Framing, size: int, unlabelled: Sequence[Path] = ()
-) -> Data:
-    """Read both lists, the unlabelled folders and every image. Raises ListError with all that is wrong."""
+def load_data(task: Task, lists: Lists, labels: Labels | None, framing: Framing, size: int) -> Data:
+    """Read both lists and every image. Raises ListError with all that is wrong."""
     problems = Problems()
     train, labels = read_list(lists.train, task, problems, labels, lists.images)
     valid = [] if lists.valid == lists.train else read_list(lists.valid, task, problems, labels, lists.images)[0]
@@ -46,12 +43,13 @@ def load_data(
         raise ListError("training needs at least two images, and validation one")
     if shared := len({sample.path for sample in train} & {sample.path for sample in valid}):
         log.warning("%d validation images are in the training list too, so the figures will flatter", shared)
-
-    listed = {sample.path.resolve() for sample in samples} if unlabelled else set()
-    for folder in unlabelled:
-        fresh = [sample for sample in read_folder(folder) if sample.path.resolve() not in listed]
-        listed |= {sample.path.resolve() for sample in fresh}
-        log.info("%s: %d pictures that no list names", folder, len(fresh))
-        fresh = prepare(fresh, task, replace(framing, skip_faceless=True), size, problems)
-        train += [replace(sample, target=task.unknown_target(labels)) for sample in fresh]
     return Data(replace(lists, crops=train[0].frame is None), labels, train, valid)
+
+
+def with_unlabelled(data: Data, folder: Path, task: Task, framing: Framing, size: int) -> Data:
+    """Adds the folder's pictures to the training ones, except those that `data` already has."""
+    listed = {sample.path.resolve() for sample in (*data.train, *data.valid)}
+    fresh = [sample for sample in read_folder(folder) if sample.path.resolve() not in listed]
+    log.info("%s: %d pictures that no list names", folder, len(fresh))
+    fresh = prepare(fresh, task, replace(framing, skip_faceless=True), size, Problems())
+    return replace(data, train=data.train + [replace(one, target=task.unknown_target(data.labels)) for one in fresh])

@@ -1,4 +1,4 @@
-"""DINOv2-small as a frozen trunk, for teachers. ONNX Runtime runs it, several times as fast as Paddle does on a CPU."""
+"""DINOv2-small as a frozen trunk, for teachers. ONNX Runtime runs it, on the CPU."""
 
 from functools import cached_property
 

@@ -23,7 +23,7 @@ Objective = Callable[[np.ndarray, np.ndarray], Any]
 class Loop:
     def __init__(self, network: Network, count: int, settings: Settings, team: Team | None = None) -> None:
         self.network, self.settings, self.step, self.team = network, settings, 0, team or Team()
-        self.steps_per_epoch = math.ceil(count / settings.batch_size)
+        self.steps_per_epoch = settings.steps_per_epoch(count)
         self.total_steps = settings.epochs * self.steps_per_epoch
         self._count = count
         self._frozen = self._freeze()

@@ -1,5 +1,6 @@
 """A training recipe."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +43,9 @@ class Settings:
             chosen = {"learning_rate": 1e-4} | chosen | {"freeze_trunk": True}
         defaults = task.defaults | (_FROZEN_TRUNK if chosen.get("freeze_trunk") else {})
         return cls(**defaults | chosen)
+
+    def steps_per_epoch(self, pictures: int) -> int:
+        return math.ceil(pictures / self.batch_size)
 
     @property
     def preprocessing(self) -> Preprocessing:

@@ -1,6 +1,5 @@
 """Distillation: what a larger checkpoint says about the training pictures."""
 
-import hashlib
 import io
 from pathlib import Path
 
@@ -30,10 +29,7 @@ def lessons(teacher: Checkpoint, task: Task, data: Data, cache: Path) -> np.ndar
     if (order < 0).all():
         raise EdgeError(f"the teacher knows none of these labels, only {', '.join(teacher.labels)}")
 
-    digest = hashlib.sha256(data.digest().encode())
-    for name in sorted(teacher.weights):
-        digest.update(teacher.weights[name].tobytes())
-    if not (file := cache / f"teacher-{digest.hexdigest()[:12]}.npy").exists():
+    if not (file := cache / f"teacher-{teacher.digest(data.digest())}.npy").exists():
         batches = pixel_batches(data.train, teacher.preprocessing, "Asking the teacher")
         np.save(buffer := io.BytesIO(), np.concatenate(list(map(teacher.network().logits, batches))))
         cache.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,6 @@
 """From checked data to a checkpoint: the output folder, and how many processes do the work."""
 
 import logging
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,10 +22,10 @@ _SMALLEST_SHARE = 16
 _FEWEST_STEPS = 200
 
 
-def fastest_processes(job: Job) -> int:
+def _fastest_processes(job: Job) -> int:
     settings = job.settings
-    steps = settings.epochs * math.ceil(len(job.data.train) / settings.batch_size)
-    if use_device(job.device) != "cpu" or settings.freeze_trunk or steps < _FEWEST_STEPS:
+    steps = settings.epochs * settings.steps_per_epoch(len(job.data.train))
+    if job.device != "cpu" or settings.freeze_trunk or steps < _FEWEST_STEPS:
         return 1
     return max(1, min(available_cpus(), settings.batch_size // _SMALLEST_SHARE))
 
@@ -37,11 +36,12 @@ def train(job: Job, *, resuming: bool = False, processes: int | None = 1) -> Che
     `processes` is how many to start on this machine, or None for the fastest number. They import the main module, so
     a script needs its `if __name__ == "__main__"`. Under Paddle's launcher, none are started.
     """
+    job = replace(job, device=use_device(job.device))
     team, count = Team.launched(), len(job.data.train)
-    started = 1 if team.size > 1 else processes or fastest_processes(job)
-    job, members = replace(job, device=use_device(job.device)), max(started, team.size)
+    started = 1 if team.size > 1 else processes or _fastest_processes(job)
+    members = max(started, team.size)
     check_processes(job.device, started)
-    if count // math.ceil(count / job.settings.batch_size) < 2 * members > 2:
+    if members > 1 and count // job.settings.steps_per_epoch(count) < 2 * members:
         raise EdgeError(f"each of {members} processes needs two pictures of a batch: raise --batch-size, or use fewer")
     message = "Training on %s, in %s: %d images, %d for validation"
     log.info(message, job.device, "1 process" if members == 1 else f"{members} processes", count, len(job.data.valid))
