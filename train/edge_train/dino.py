@@ -1,4 +1,4 @@
-"""DINOv2-small as a frozen trunk, for teachers. ONNX Runtime runs it, on the CPU."""
+"""DINOv2-small as a frozen trunk, for teachers. ONNX Runtime runs it on the CPU, with int8 matrices."""
 
 from functools import cached_property
 
@@ -14,17 +14,19 @@ PATCH, WIDTH, LAYERS = 14, 384, 12
 _LINEAR = {"qkv": (WIDTH, 3 * WIDTH), "mix": (WIDTH, WIDTH), "fc1": (WIDTH, 4 * WIDTH), "fc2": (4 * WIDTH, WIDTH)}
 _LAYER = """
     a# = LayerNormalization <epsilon = 1e-6> (x#, norm1_weight#, norm1_bias#)
-    b# = com.microsoft.Attention <num_heads = 6> (a#, qkv_weight#, qkv_bias#)
-    c# = MatMul (b#, mix_weight#)
-    d# = Add (c#, mix_bias#)
+    b# = com.microsoft.DynamicQuantizeMatMul (a#, qkv_weight#, qkv_scale#, , qkv_bias#)
+    q#, k#, v# = Split <axis = 2> (b#)
+    c# = com.microsoft.MultiHeadAttention <num_heads = 6> (q#, k#, v#)
+    d# = com.microsoft.DynamicQuantizeMatMul (c#, mix_weight#, mix_scale#, , mix_bias#)
     e# = Add (x#, d#)
     f# = LayerNormalization <epsilon = 1e-6> (e#, norm2_weight#, norm2_bias#)
-    g# = MatMul (f#, fc1_weight#)
-    h# = com.microsoft.BiasGelu (g#, fc1_bias#)
-    i# = MatMul (h#, fc2_weight#)
-    j# = Add (i#, fc2_bias#)
-    x+ = Add (e#, j#)
+    g# = com.microsoft.DynamicQuantizeMatMul (f#, fc1_weight#, fc1_scale#, , fc1_bias#)
+    h# = com.microsoft.Gelu (g#)
+    i# = com.microsoft.DynamicQuantizeMatMul (h#, fc2_weight#, fc2_scale#, , fc2_bias#)
+    x+ = Add (e#, i#)
 """
+# With larger weights, sums saturate on CPUs that have AVX2 but no VNNI.
+_LARGEST_WEIGHT = 64
 Arrays = dict[str, np.ndarray]
 
 
@@ -78,9 +80,11 @@ class Dino(paddle.nn.Layer):
             f"{{ {layers} y = LayerNormalization <epsilon = 1e-6> (x{LAYERS}, norm_weight, norm_bias) }}"
         )
         used = {name for node in model.graph.node for name in node.input}
-        for name, tensor in self.state_dict().items():
-            if name in used:
-                model.graph.initializer.append(onnx.numpy_helper.from_array(tensor.numpy(), name))
+        arrays = {name: tensor.numpy() for name, tensor in self.state_dict().items() if name in used}
+        for name, matrix in [item for item in arrays.items() if item[1].ndim == 2]:
+            scale = arrays[name.replace("weight", "scale")] = abs(matrix).max(axis=0).clip(1e-12) / _LARGEST_WEIGHT
+            arrays[name] = np.round(matrix / scale).astype(np.int8)
+        model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in arrays.items())
         return Session(model.SerializeToString())
 
     def forward(self, pixels: np.ndarray) -> paddle.Tensor:
