@@ -69,6 +69,15 @@ def test_a_checkpoint_names_its_lists_relatively_and_refuses_damage(trained, tmp
         Checkpoint.load(folder)
 
 
+def test_a_checkpoint_of_format_1_opens_as_one_trunk(trained, tmp_path):
+    folder = shutil.copytree(trained["age"] / "checkpoint", tmp_path / "old")
+    record = json.loads((folder / "checkpoint.json").read_text())
+    record |= {"version": 1, "architecture": {"backbone": "mobilenetv2", "outputs": 101, "channels": {}}}
+    (folder / "checkpoint.json").write_text(json.dumps(record))
+    old = Checkpoint.load(folder)
+    assert old.network().arrays().keys() == old.weights.keys()
+
+
 def test_training_frames_a_whole_photo_as_the_device_does(starter_bundle, yunet, tmp_path):
     for name in ("grace_hopper.jpg", "coffee.png"):
         sample_picture(name).image.save(tmp_path / name)

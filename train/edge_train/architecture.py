@@ -25,6 +25,8 @@ class Architecture:
     outputs: int
     channels: dict[str, int] = field(default_factory=dict)
     """Output channels of the layers that pruning has narrowed."""
+    twin: bool = False
+    """Whether a second trunk sees the picture too, and the classifier reads the features of both."""
 
     def __post_init__(self) -> None:
         if self.backbone not in BACKBONES:

@@ -20,7 +20,7 @@ from edge_train.tasks.base import Labels, Metrics, Task, Thresholds
 if TYPE_CHECKING:
     from edge_train.networks import Network
 
-VERSION = 1
+VERSION = 2
 FILE = "checkpoint.json"
 
 

@@ -12,6 +12,7 @@ from edge_train import dino
 from edge_train.architecture import PIXEL_MEAN, PIXEL_STD, TEACHER_ONLY, Architecture
 
 Width = Callable[[str, int], int]
+TWIN = "twin."
 
 # Kernel, inner channels, output channels, stride, activation, and the squeeze-and-excite width if any.
 _MOBILENET_V2 = [
@@ -106,31 +107,26 @@ class Residual(nn.Layer):
         return functional.relu(y + (x if self.shortcut is None else self.shortcut(x)))
 
 
-class Network(nn.Layer):
-    """Called as a layer, it takes normalised NCHW floats, as its static model does, and returns logits."""
+class Trunk(nn.Layer):
+    """From a picture to `width` features. `channels` has the widths that pruning has narrowed."""
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, backbone: str, channels: dict[str, int]) -> None:
         super().__init__()
-        self.architecture = architecture
-        self.is_mobile = architecture.backbone.startswith("mobilenet")
-        self.dino = dino.Dino() if architecture.backbone == TEACHER_ONLY else None
+        self._backbone, self._channels, self.is_mobile = backbone, channels, backbone.startswith("mobilenet")
+        self.dino = dino.Dino() if backbone == TEACHER_ONLY else None
         if self.dino is not None:
             features = 2 * dino.WIDTH
         else:
             features = self._build_mobilenet() if self.is_mobile else self._build_resnet()
-        self.hidden = nn.Linear(features, 1280) if architecture.backbone == "mobilenetv3" else None
-        self.classifier = nn.Linear(
-            features if self.hidden is None else 1280,
-            architecture.outputs,
-            weight_attr=paddle.ParamAttr(initializer=nn.initializer.Normal(std=0.001)),
-        )
+        self.hidden = nn.Linear(features, 1280) if backbone == "mobilenetv3" else None
+        self.width = features if self.hidden is None else 1280
 
     def _width(self) -> Width:
         prefix = f"blocks.{len(self.blocks)}."
-        return lambda name, default: self.architecture.channels.get(prefix + name, default)
+        return lambda name, default: self._channels.get(prefix + name, default)
 
     def _build_mobilenet(self) -> int:
-        is_v2 = self.architecture.backbone == "mobilenetv2"
+        is_v2 = self._backbone == "mobilenetv2"
         channels, features, activation = (32, 1280, "relu6") if is_v2 else (16, 960, "hardswish")
         self.stem = ConvNorm(3, channels, 3, 2, activation)
         self.blocks = nn.LayerList()
@@ -141,7 +137,7 @@ class Network(nn.Layer):
         return features
 
     def _build_resnet(self) -> int:
-        bottleneck = self.architecture.backbone == "resnet50"
+        bottleneck = self._backbone == "resnet50"
         channels = 64
         self.stem = ConvNorm(3, channels, 7, 2, "relu")
         self.blocks = nn.LayerList()
@@ -152,12 +148,7 @@ class Network(nn.Layer):
                 channels = (256 if bottleneck else 64) << stage
         return channels
 
-    @property
-    def has_fast_path(self) -> bool:
-        """Whether `features` runs channels-last, on the kernels of cpu_units."""
-        return self.is_mobile and self.classifier.weight.place.is_cpu_place()
-
-    def _trunk(self, x: Any, fast: bool) -> Any:
+    def pooled(self, x: Any, fast: bool) -> Any:
         x = self.stem(x, fast)
         if not self.is_mobile:
             x = functional.max_pool2d(x, 3, 2, 1)
@@ -168,8 +159,32 @@ class Network(nn.Layer):
         x = x.mean(axis=[1, 2]) if fast else functional.adaptive_avg_pool2d(x, 1).flatten(1)
         return x if self.hidden is None else functional.hardswish(self.hidden(x))
 
+
+class Network(Trunk):
+    """Called as a layer, it takes normalised NCHW floats, as its static model does, and returns logits."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture.backbone, architecture.channels)
+        self.architecture = architecture
+        twins = {name.removeprefix(TWIN): n for name, n in architecture.channels.items() if name.startswith(TWIN)}
+        self.twin = Trunk(architecture.backbone, twins) if architecture.twin else None
+        self.classifier = nn.Linear(
+            self.width * (1 + architecture.twin),
+            architecture.outputs,
+            weight_attr=paddle.ParamAttr(initializer=nn.initializer.Normal(std=0.001)),
+        )
+
+    @property
+    def has_fast_path(self) -> bool:
+        """Whether `features` runs channels-last, on the kernels of cpu_units."""
+        return self.is_mobile and self.classifier.weight.place.is_cpu_place()
+
+    def _features(self, x: Any, fast: bool) -> Any:
+        own = self.pooled(x, fast)
+        return own if self.twin is None else paddle.concat([own, self.twin.pooled(x, fast)], axis=1)
+
     def forward(self, x: Any) -> Any:
-        return self.classifier(self._trunk(x, False))
+        return self.classifier(self._features(x, False))
 
     def features(self, pixels: np.ndarray) -> Any:
         """The classifier's input for a batch of uint8 NHWC pixels, by the quickest way that this device has."""
@@ -177,7 +192,7 @@ class Network(nn.Layer):
             return self.dino(pixels)
         fast = self.has_fast_path
         x = (pixels.astype(np.float32) - np.float32(PIXEL_MEAN)) / np.float32(PIXEL_STD)
-        return self._trunk(paddle.to_tensor(x if fast else np.ascontiguousarray(x.transpose(0, 3, 1, 2))), fast)
+        return self._features(paddle.to_tensor(x if fast else np.ascontiguousarray(x.transpose(0, 3, 1, 2))), fast)
 
     def logits(self, pixels: np.ndarray) -> np.ndarray:
         self.eval()
@@ -186,9 +201,10 @@ class Network(nn.Layer):
 
     def inner_links(self) -> Iterator[tuple[str, str]]:
         """Names of each layer whose output channels can be pruned, and of the one layer that mixes them again."""
-        for index, block in enumerate(self.blocks):
-            for producer, consumer in block.inner_links:
-                yield f"blocks.{index}.{producer}", f"blocks.{index}.{consumer}"
+        for name, layer in self.named_sublayers():
+            if isinstance(layer, InvertedResidual | Residual):
+                for producer, consumer in layer.inner_links:
+                    yield f"{name}.{producer}", f"{name}.{consumer}"
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: tensor.numpy() for name, tensor in self.state_dict().items()}

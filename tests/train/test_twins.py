@@ -1,0 +1,38 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from edge_export.starters import FOLDER
+from edge_runtime.errors import EdgeError
+from edge_train.architecture import Architecture
+from edge_train.checkpoint import Checkpoint
+from edge_train.images import pixel_batches
+from edge_train.lists import read_folder
+from edge_train.networks import Network
+from edge_train.twins import joined
+
+
+@pytest.fixture(scope="module")
+def first(trained):
+    return Checkpoint.load(trained["age"] / "checkpoint")
+
+
+def test_twins_give_the_mean_of_their_logits(first, trained, tmp_path):
+    narrow = Network(Architecture("mobilenetv2", len(first.labels), {"blocks.4.expand": 16}))
+    weights = {
+        name: 0.97 * first.weights[name][tuple(map(slice, array.shape))] for name, array in narrow.arrays().items()
+    }
+    second = replace(first, architecture=narrow.architecture, weights=weights)
+    joined(first, second).save(tmp_path)
+    pixels = next(pixel_batches(read_folder(trained["age"] / "img")[:4], first.preprocessing, "Loading"))
+    one, other, both = (model.network().logits(pixels) for model in (first, second, Checkpoint.load(tmp_path)))
+    assert abs(one - other).max() > 0.1
+    np.testing.assert_allclose(both, (one + other) / 2, atol=1e-4)
+
+
+def test_only_two_alike_can_be_twins(first):
+    with pytest.raises(EdgeError, match="same backbone, labels"):
+        joined(first, Checkpoint.load(FOLDER / "album"))
+    with pytest.raises(EdgeError, match="pair of twins"):
+        joined(joined(first, first), first)

@@ -1,0 +1,24 @@
+"""Two separately trained models as one. Their errors differ, and partly cancel."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from edge_runtime.errors import EdgeError
+from edge_train.architecture import TEACHER_ONLY
+from edge_train.checkpoint import Checkpoint
+from edge_train.networks import TWIN
+
+
+def joined(first: Checkpoint, second: Checkpoint) -> Checkpoint:
+    """A model whose logits are the mean of theirs. It has the first one's thresholds, lists and terms."""
+    if len({(one.architecture.backbone, one.labels, one.preprocessing) for one in (first, second)}) > 1:
+        raise EdgeError("twins must have the same backbone, labels and preprocessing")
+    if first.architecture.twin or second.architecture.twin or first.architecture.backbone == TEACHER_ONLY:
+        raise EdgeError(f"neither a pair of twins nor {TEACHER_ONLY} can have a twin")
+    weights = first.weights | {TWIN + name: array for name, array in second.weights.items()}
+    weight, bias = ([weights[name], weights.pop(TWIN + name)] for name in ("classifier.weight", "classifier.bias"))
+    weights |= {"classifier.weight": np.concatenate(weight) / 2, "classifier.bias": np.mean(bias, axis=0)}
+    channels = first.architecture.channels | {TWIN + name: n for name, n in second.architecture.channels.items()}
+    architecture = replace(first.architecture, channels=channels, twin=True)
+    return replace(first, architecture=architecture, weights=weights, metrics={}, activation_ranges={}, pruning={})
