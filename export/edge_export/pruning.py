@@ -52,10 +52,15 @@ def pruned(original: Original, data: Data, pruning: Pruning, folder: Path) -> Tr
 
     log.info("Pruning on %s", use_device("auto"))
     teacher, size = source.network(), source.preprocessing.size
-    student = _narrowed(source, data.tuning, pruning.ratio)
+    # A second look at the mirror image is half of the work, and is missed less than any channel.
+    plain = replace(source, architecture=replace(source.architecture, mirrored=False))
+    ratio = 2 * pruning.ratio - 1 if source.architecture.mirrored else pruning.ratio
+    student = _narrowed(plain, data.tuning, ratio) if ratio > 0 else plain.network()
     removed = 1 - Costs(student, size)({})[0] / Costs(teacher, size)({})[0]
-    log.info("Removed %.1f%% of the FLOPs. Recovering on %d pictures", 100 * removed, len(data.tuning))
-    _recover(student, teacher, source, data.tuning, pruning.recovery_steps)
+    log.info("Removed %.1f%% of the FLOPs", 100 * removed)
+    if ratio > 0:
+        log.info("Recovering on %d pictures", len(data.tuning))
+        _recover(student, teacher, source, data.tuning, pruning.recovery_steps)
     record = {**request, "flops_removed": round(removed, 4)}
     result = replace(source, architecture=student.architecture, weights=student.arrays(), pruning=record)
     result = replace(result, **_pruned_fields(result))

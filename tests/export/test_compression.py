@@ -61,6 +61,16 @@ def test_pruning_with_int8_passes_the_gate_and_is_not_repeated(tmp_path, caplog)
     assert "Using the pruned checkpoint" in caplog.text
 
 
+@pytest.mark.parametrize(("ratio", "removed", "cuts_channels"), [(0.3, 0.5, False), (0.52, 0.52, True)])
+def test_pruning_gives_up_the_mirror_image_before_any_channel(tmp_path, ratio, removed, cuts_channels):
+    ages, faces = starters()[1], read_folder(write_gate_samples(tmp_path / "faces", of_faces=True))[:16]
+    assert ages.checkpoint.architecture.mirrored
+    result = pruned(ages, Data([], "", faces), Pruning(ratio, 1), tmp_path / "pruned").checkpoint
+    assert result.pruning["flops_removed"] == pytest.approx(removed, abs=0.01)
+    assert not result.architecture.mirrored
+    assert (result.architecture.channels != ages.checkpoint.architecture.channels) == cuts_channels
+
+
 @pytest.mark.parametrize("backbone", ["mobilenetv3", "resnet18"])
 def test_other_backbones_can_be_pruned(album, trained, tmp_path, backbone):
     load_pretrained(network := Network(Architecture(backbone, len(LABELS))), None)

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edge_export.samples import sample_picture
 from edge_export.starters import FOLDER
 from edge_runtime.errors import EdgeError
 from edge_train.architecture import Architecture
@@ -29,6 +30,14 @@ def test_twins_give_the_mean_of_their_logits(first, trained, tmp_path):
     one, other, both = (model.network().logits(pixels) for model in (first, second, Checkpoint.load(tmp_path)))
     assert abs(one - other).max() > 0.1
     np.testing.assert_allclose(both, (one + other) / 2, atol=1e-4)
+
+
+def test_a_mirrored_model_gives_the_mean_for_a_picture_and_its_mirror_image(first):
+    pixels = np.stack([first.preprocessing(sample_picture(name).image) for name in ("chelsea.png", "coffee.png")])
+    one, other = (first.network().logits(pixels[:, :, ::step]) for step in (1, -1))
+    mirrored = replace(first, architecture=replace(first.architecture, mirrored=True)).network()
+    assert abs(one - other).max() > 0.01
+    np.testing.assert_allclose(mirrored.logits(pixels), (one + other) / 2, atol=1e-4)
 
 
 def test_only_two_alike_can_be_twins(first):

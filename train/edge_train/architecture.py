@@ -27,6 +27,8 @@ class Architecture:
     """Output channels of the layers that pruning has narrowed."""
     twin: bool = False
     """Whether a second trunk sees the picture too, and the classifier reads the features of both."""
+    mirrored: bool = False
+    """Whether the features are the mean of the picture's and its mirror image's."""
 
     def __post_init__(self) -> None:
         if self.backbone not in BACKBONES:

@@ -180,8 +180,14 @@ class Network(Trunk):
         return self.is_mobile and self.classifier.weight.place.is_cpu_place()
 
     def _features(self, x: Any, fast: bool) -> Any:
-        own = self.pooled(x, fast)
-        return own if self.twin is None else paddle.concat([own, self.twin.pooled(x, fast)], axis=1)
+        if self.architecture.mirrored:
+            x = paddle.concat([x, x.flip([2 if fast else 3])])
+        features = self.pooled(x, fast)
+        if self.twin is not None:
+            features = paddle.concat([features, self.twin.pooled(x, fast)], axis=1)
+        if self.architecture.mirrored:
+            features = features.reshape([2, -1, self.classifier.weight.shape[0]]).mean(axis=0)
+        return features
 
     def forward(self, x: Any) -> Any:
         return self.classifier(self._features(x, False))

@@ -12,8 +12,9 @@ from edge_train.networks import TWIN
 
 def joined(first: Checkpoint, second: Checkpoint) -> Checkpoint:
     """A model whose logits are the mean of theirs. It has the first one's thresholds, lists and terms."""
-    if len({(one.architecture.backbone, one.labels, one.preprocessing) for one in (first, second)}) > 1:
-        raise EdgeError("twins must have the same backbone, labels and preprocessing")
+    kinds = {(m.architecture.backbone, m.labels, m.preprocessing, m.architecture.mirrored) for m in (first, second)}
+    if len(kinds) > 1:
+        raise EdgeError("twins must have the same backbone, labels, preprocessing and mirroring")
     if first.architecture.twin or second.architecture.twin or first.architecture.backbone == TEACHER_ONLY:
         raise EdgeError(f"neither a pair of twins nor {TEACHER_ONLY} can have a twin")
     weights = first.weights | {TWIN + name: array for name, array in second.weights.items()}
