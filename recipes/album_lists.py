@@ -26,8 +26,8 @@ FACE_SIZE = TASKS["age"].defaults["size"]
 CHILD_BELOW, ADULT_FROM = 10, 18
 # A face's width as a share of the picture's short side, and how far from the middle its centre may be.
 SELFIE_FROM, NO_SELFIE_BELOW, SELFIE_OFF_CENTRE = 0.3, 0.2, 0.25
-# Children's faces (with as many adults'), and generated documents.
-ADDED = {"train": (300, 540), "valid": (30, 90)}
+# Adults' faces, children's faces and generated documents. Child's threshold is chosen where adults are the many.
+ADDED = {"train": (900, 600, 540), "valid": (360, 120, 90)}
 
 
 def split_of(data: Path, task: str, split: str) -> list[Sample]:
@@ -57,50 +57,67 @@ def model_labelled(photo: Sample, faces: detector.Detector, ages: Network) -> Sa
 
 def _on_background(face: Image.Image, background: Image.Image, random: np.random.Generator) -> Image.Image:
     side = round(min(background.size) * random.uniform(0.3, 0.8))
-    mask = Image.new("L", (side, side))
-    ImageDraw.Draw(mask).rounded_rectangle(
-        (side // 30, side // 30, side - side // 30, side - side // 30), side // 3, 255
-    )
+    mask, softness = Image.new("L", (side, side)), random.uniform(0, side / 30)
+    edges = (softness, softness, side - softness, side - softness)
+    ImageDraw.Draw(mask).rounded_rectangle(edges, round(10 * softness), 255)
     corner = random.integers(0, np.subtract(background.size, side)).tolist()
-    background.paste(face.resize((side, side)), corner, mask.filter(ImageFilter.GaussianBlur(side / 40)))
+    background.paste(face.resize((side, side)), corner, mask.filter(ImageFilter.GaussianBlur(softness)))
     return background
 
 
-def face_rows(crops: list[Sample], photos: list[Sample], count: int, folder: Path) -> Iterator[Sample]:
-    """As many children as adults. Every other face is set into a photo that has no people."""
-    random, ages = np.random.default_rng(0), targets_of(crops)[:, 0]
+def _backdrop(random: np.random.Generator, longest: int) -> Image.Image:
+    colour = (random.uniform(0, 255) + random.normal(0, 25, 3)).clip(0, 255).astype(int)
+    return Image.new("RGB", tuple(random.integers(256, longest, 2).tolist()), tuple(colour.tolist()))
+
+
+def face_rows(
+    crops: list[Sample], photos: list[Sample], counts: list[int], folder: Path, seed: int = 0, longest: int = 400
+) -> Iterator[Sample]:
+    """Adults, then children: in turn as they are, on a plain backdrop, and set into a photo that has no people.
+
+    A backdrop's sides are between 256 and `longest`.
+    """
+    random, ages = np.random.default_rng(seed), targets_of(crops)[:, 0]
     backgrounds = np.flatnonzero(targets_of(photos)[:, PERSON] == 0)
     folder.mkdir(parents=True, exist_ok=True)
     for is_child, fitting in enumerate((ages >= ADULT_FROM, ages < CHILD_BELOW)):
-        for number, index in enumerate(random.permutation(np.flatnonzero(fitting))[:count]):
+        for number, index in enumerate(random.permutation(np.flatnonzero(fitting))[: counts[is_child]]):
             row, target = crops[index], np.zeros(len(DEFAULT_LABELS), np.int8)
-            if number % 2:
-                photo = photos[random.choice(backgrounds)]
-                image = _on_background(decode(row.path).image, decode(photo.path).image, random)
-                row, target = Sample(f"face-{index}.jpg", folder, folder), np.array(photo.target)
+            if number % 3:
+                background = _backdrop(random, longest)
+                if number % 3 == 2:
+                    photo = photos[random.choice(backgrounds)]
+                    background, target = decode(photo.path).image, np.array(photo.target)
+                    target[target == 1] = -1
+                image = _on_background(decode(row.path).image, background, random)
+                row = Sample(f"face-{index}.jpg", folder, folder)
                 image.save(row.path, quality=90)
-                target[target == 1] = -1
             target[[PERSON, CHILD, SELFIE]] = 1, is_child, -1
             yield replace(row, target=target)
 
 
 def album_lists(data: Path, work: Path, ages: Network) -> Lists:
     faces = face_detector.load_detector(data / "face-detector" / face_detector.FILE)
-    for seed, (split, (face_count, document_count)) in enumerate(ADDED.items()):
+    for seed, (split, (*face_counts, document_count)) in enumerate(ADDED.items()):
         if not (path := work / f"album-{split}.txt").exists():
             photos = [model_labelled(photo, faces, ages) for photo in split_of(data, "album", split)]
-            added = [*face_rows(split_of(data, "age", split), photos, face_count, work / split)]
+            added = [*face_rows(split_of(data, "age", split), photos, face_counts, work / split)]
             added += generate(photos, DEFAULT_LABELS, document_count, work / split, seed)
             write_album_list(path, photos + added, DEFAULT_LABELS)
     return Lists(work / "album-train.txt", work / "album-valid.txt")
 
 
-def write_parts(data: Path, folder: Path) -> None:
-    """Two parts of each training photo, for the teacher to label. The photo's own labels may not hold for them."""
+def write_parts(photos: list[Sample], scores: np.ndarray, count: int, folder: Path, seed: int) -> None:
+    """Parts of photos, for the teacher to label: the photo's own labels may not hold for them.
+
+    Most come from the photos whose `scores` the teacher is unsure of, and from the few with children.
+    """
+    targets, random = targets_of(photos), np.random.default_rng(seed)
+    doubt = (4 * scores * (1 - scores)).sum(axis=1).clip(0.25, 2)
+    weights = doubt * np.where(targets[:, CHILD] == 1, 4, 1) * (targets[:, NOT_PHOTOS] != 1).all(axis=1)
     folder.mkdir(parents=True, exist_ok=True)
-    photos = split_of(data, "album", "train") * 2
-    for number in np.flatnonzero((targets_of(photos)[:, NOT_PHOTOS] != 1).all(axis=1)):
-        image, random = decode(photos[number].path).image, np.random.default_rng(number)
-        size = np.multiply(image.size, random.uniform(0.45, 0.7) * random.uniform(0.85, 1.15, 2))
+    for number, index in enumerate(random.choice(len(photos), count, p=weights / weights.sum())):
+        image = decode(photos[index].path).image
+        size = np.multiply(image.size, random.uniform(0.45, 0.85) * random.uniform(0.85, 1.15, 2))
         corner = random.uniform(0, image.size - size)
         image.crop((*corner, *(corner + size))).save(folder / f"{number:05}.jpg", quality=95)

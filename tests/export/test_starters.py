@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from PIL import ImageOps
 
 from edge_export.starters import FOLDER, starters
+from edge_runtime import Analyzer
+from edge_runtime.decoding import decode
 from edge_train.lists import read_list, targets_of
 from edge_train.tables import Problems
 from edge_train.tasks import TASKS
@@ -34,7 +37,6 @@ def precisions(real_data, starter_bundle):
     return {label: precision for label, precision in measured if not np.isnan(precision)}
 
 
-@pytest.mark.xfail(strict=True, reason="0.915: both of the split's two children are missed. See the model card")
 def test_album_map_on_the_test_split(precisions):
     assert np.mean(list(precisions.values())) >= 0.93
 
@@ -48,4 +50,14 @@ def test_age_mae_on_the_test_split(real_data, starter_bundle):
     rows, targets = through_edge_run(real_data, starter_bundle, "age", "age", "--crops")
     error = abs(np.array([row["faces"][0]["age"] for row in rows]) - targets[:, 0]).mean()
     print(f"MAE {error:.3f}")
-    assert error <= 6.0
+    assert error <= 5.6
+
+
+@pytest.mark.parametrize("margin", [(0, 0), (200, 100)], ids=["crops", "on a grey field"])
+def test_child_tells_children_from_adults(real_data, starter_bundle, margin):
+    samples, _ = read_list(real_data / "age/test.txt", TASKS["age"], Problems())
+    pictures = (ImageOps.expand(decode(sample.path).image, margin, "grey") for sample in samples)
+    results = Analyzer(starter_bundle, precision="int8").stream(pictures)
+    child, ages = np.array(["Child" in result.tags.tags for result in results]), targets_of(samples)[:, 0]
+    assert child[ages >= 18].mean() <= 0.05
+    assert child[ages < 10].mean() >= 0.8

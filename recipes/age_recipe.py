@@ -1,0 +1,39 @@
+"""The starter age model: two runs as twins, pruned to fit in 6 MB, that see each face and its mirror image."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from edge_export.data import DataOptions, export_data
+from edge_export.originals import Trained
+from edge_export.pruning import Pruning, pruned
+from edge_train.checkpoint import Checkpoint, Lists
+from edge_train.data import load_data
+from edge_train.evaluation import evaluate
+from edge_train.images import Framing
+from edge_train.run import Job
+from edge_train.settings import Settings
+from edge_train.tasks import TASKS
+from edge_train.training import train
+from edge_train.twins import joined
+
+TASK = TASKS["age"]
+EPOCHS = (32, 24)
+PRUNING = Pruning(0.35, recovery_steps=1500)
+
+
+def narrowed(twins: Checkpoint, lists: Lists, work: Path) -> Checkpoint:
+    original = Trained.of(replace(twins, lists=lists))
+    data = export_data(original, DataOptions(), work, calibrating=True, pruning=True)
+    model = pruned(original, data, PRUNING, work / "age-pruned").checkpoint
+    # `pruning` describes what an export did to its original, and the starter is an original.
+    model = replace(model, architecture=replace(model.architecture, mirrored=True), pruning={})
+    return replace(model, metrics=evaluate(model, lists.valid, None, Framing()))
+
+
+def build_age(data: Path, work: Path) -> Checkpoint:
+    lists, runs = Lists(data / "age/train.txt", data / "age/valid.txt"), []
+    for seed, epochs in enumerate(EPOCHS):
+        settings = Settings.for_task(TASK, epochs=epochs, seed=seed)
+        job = Job(TASK, load_data(TASK, lists, None, Framing(), settings.size), work / f"age-{seed}", settings)
+        runs.append(train(job, resuming=True))
+    return narrowed(joined(*runs), lists, work)
