@@ -26,7 +26,7 @@ from edge_train.training import train
 TASK = TASKS["album"]
 STUDENTS, PARTS = 2, 6000
 UNSEEN_CHILD = 0.15
-# The best F1 would call too many adults children. This tags under 4% of the validation split's, even when small.
+# The best F1 would call too many adults children. In validation, this tags about 4% of the small faces.
 CHILD_THRESHOLD = 0.65
 # Below this, F1 is level and only the false tags grow.
 LOWEST_THRESHOLD = 0.2
@@ -67,7 +67,7 @@ def averaged(runs: list[Checkpoint], job: Job) -> Checkpoint:
 
 
 def refitted(model: Checkpoint, job: Job, faces: list[Sample]) -> Checkpoint:
-    """The classifier, trained on whole pictures as a device sees them, with `faces` that are new to the trunk."""
+    """The classifier, trained on whole pictures as a device sees them, and on `faces`, mostly new to the trunk."""
     assert job.lessons is not None
     samples, network = job.data.train + faces, model.network()
     targets, taught = targets_of(samples), np.pad(job.lessons, ((0, len(faces)), (0, 0)), constant_values=np.nan)
