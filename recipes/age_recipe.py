@@ -22,7 +22,7 @@ PRUNING = Pruning(0.35, recovery_steps=1500)
 
 
 def narrowed(twins: Checkpoint, lists: Lists, work: Path) -> Checkpoint:
-    original = Trained.of(replace(twins, lists=lists))
+    original = Trained.of(twins)
     data = export_data(original, DataOptions(), work, calibrating=True, pruning=True)
     model = pruned(original, data, PRUNING, work / "age-pruned").checkpoint
     # `pruning` describes what an export did to its original, and the starter is an original.
@@ -32,8 +32,8 @@ def narrowed(twins: Checkpoint, lists: Lists, work: Path) -> Checkpoint:
 
 def build_age(data: Path, work: Path) -> Checkpoint:
     lists, runs = Lists(data / "age/train.txt", data / "age/valid.txt"), []
+    listed = load_data(TASK, lists, None, Framing(), TASK.defaults["size"])
     for seed, epochs in enumerate(EPOCHS):
         settings = Settings.for_task(TASK, epochs=epochs, seed=seed)
-        job = Job(TASK, load_data(TASK, lists, None, Framing(), settings.size), work / f"age-{seed}", settings)
-        runs.append(train(job, resuming=True))
+        runs.append(train(Job(TASK, listed, work / f"age-{seed}", settings), resuming=True))
     return narrowed(joined(*runs), lists, work)

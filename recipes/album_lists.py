@@ -26,7 +26,7 @@ FACE_SIZE = TASKS["age"].defaults["size"]
 CHILD_BELOW, ADULT_FROM = 10, 18
 # A face's width as a share of the picture's short side, and how far from the middle its centre may be.
 SELFIE_FROM, NO_SELFIE_BELOW, SELFIE_OFF_CENTRE = 0.3, 0.2, 0.25
-# Adults' faces, children's faces and generated documents. Child's threshold is chosen where adults are the many.
+# Adults' faces, children's faces and generated documents.
 ADDED = {"train": (900, 600, 540), "valid": (360, 120, 90)}
 
 
