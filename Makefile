@@ -12,7 +12,7 @@ export ORT_DISABLE_TELEMETRY = 1
 
 demo: .venv/export.done
 	$(EXPORT)/edge-export --quantize int8 $(DETECTOR_OPTION)
-	$(EXPORT)/python -m edge_export.samples demo
+	$(EXPORT)/python -m edge_export.gate.samples demo
 	$(EXPORT)/edge-run tag demo/photos
 	$(EXPORT)/edge-run age --crops demo/face.jpg
 	@if [ -f bundle/face-detector.onnx ]; then $(EXPORT)/edge-run age demo/photos/astronaut.jpg; fi

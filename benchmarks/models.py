@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from edge_export.contract import Contract
-from edge_export.samples import generated_pixels
-from edge_export.static import StaticModel
+from edge_export.convert.model_io import ModelIO
+from edge_export.convert.static import StaticModel
+from edge_export.gate.samples import generated_pixels
 from edge_runtime.bundle import Bundle
 from edge_runtime.sessions import Session
 from timing import in_turns, print_ratios
@@ -35,7 +35,7 @@ def paddle_inference(static: StaticModel, int8: bool) -> Model:
     predictor = inference.create_predictor(config)
 
     def run(pixels: np.ndarray) -> object:
-        predictor.get_input_handle(predictor.get_input_names()[0]).copy_from_cpu(Contract().inputs(pixels))
+        predictor.get_input_handle(predictor.get_input_names()[0]).copy_from_cpu(ModelIO().inputs(pixels))
         predictor.run()
         return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
 
@@ -84,7 +84,7 @@ def main(folder: Path, pruned: Path | None = None) -> None:
         **({"edge-album pruned int8": Session((pruned / "album.int8.onnx").read_bytes()).run} if pruned else {}),
         "ONNX Runtime's quantizer": Session(theirs).run,
         "the same, without saturation": Session(theirs, settings={"session.x64quantprecision": "1"}).run,
-        "PaddleSlim's ONNX as written": lambda batch: as_written.run(Contract().inputs(batch)),
+        "PaddleSlim's ONNX as written": lambda batch: as_written.run(ModelIO().inputs(batch)),
         "Paddle Inference float": paddle_inference(statics["float"], int8=False),
         "Paddle Inference int8": paddle_inference(statics["int8"], int8=True),
         "OpenVINO float": openvino(full),

@@ -15,12 +15,12 @@ import numpy as np
 import pillow_heif
 from PIL import Image
 
-from edge_export.judges import judge_for
-from edge_export.limits import Limits
-from edge_export.originals import BundledFloat
+from edge_export.gate.comparisons import comparison_for
+from edge_export.gate.limits import Limits
+from edge_export.sources import BundledFloat
 from edge_runtime import Analyzer
-from edge_runtime.decoding import decode
 from edge_runtime.parallel import ordered_map
+from edge_runtime.pictures.decoding import decode
 
 
 def enlarged(image: Image.Image, short_side: int) -> Image.Image:
@@ -59,7 +59,7 @@ def main(bundle: str, folder: str, count: str = "200") -> None:
     for encode in (progressive, with_preview, with_thumbnail):
         plain, quick = np.array(list(ordered_map(partial(both, encode), paths, analyzer.threads))).transpose(1, 0, 2)
         print(f"{encode.__name__}: changed the scores of {(plain != quick).any(axis=1).sum()} of {len(paths)} pictures")
-        for check in judge_for(model, Limits()).fidelity("", plain, quick, None):
+        for check in comparison_for(model, Limits()).fidelity("", plain, quick, None):
             print(f"  {check.measure}: {check.value:.3f} ({check.note}), limit {check.bound}", flush=True)
 
 

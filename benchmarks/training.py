@@ -18,16 +18,16 @@ import edge_train  # noqa: F401 - Before Paddle.
 # isort: split
 import paddle
 
-from edge_train.architecture import Architecture
-from edge_train.feeds import PictureFeed
-from edge_train.lists import read_list, targets_of
-from edge_train.loop import Loop
-from edge_train.machine import use_device
-from edge_train.networks import Network
-from edge_train.settings import Settings
-from edge_train.tables import Problems
+from edge_train.data.lists import read_list, targets_of
+from edge_train.data.tables import Problems
+from edge_train.models.devices import use_device
+from edge_train.models.network import Network
+from edge_train.models.registry import Architecture
 from edge_train.tasks import TASKS
-from edge_train.team import Team, run_locally
+from edge_train.training.distributed import Processes, run_locally
+from edge_train.training.inputs import AugmentedPictures
+from edge_train.training.loop import Loop
+from edge_train.training.settings import Settings
 from timing import print_ratios
 
 BATCH, SIZE = 32, 112
@@ -56,16 +56,16 @@ def plain() -> float:
 
 
 def ours(path: Path, result: Path) -> None:
-    team, task = Team.launched(), TASKS["age"]
-    team.connect(use_device("cpu", team.size))
+    group, task = Processes.launched(), TASKS["age"]
+    group.connect(use_device("cpu", group.size))
     samples, settings = read_list(path, task, Problems())[0], Settings(SIZE, 100, 1e-3, batch_size=BATCH)
     network, targets = Network(Architecture("mobilenetv2", 101)), targets_of(samples)
-    feed, loop = PictureFeed(network, samples, task, settings), Loop(network, len(samples), settings, team)
+    feed, loop = AugmentedPictures(network, samples, task, settings), Loop(network, len(samples), settings, group)
     steps = loop.run(feed, lambda pixels, rows: task.loss(network.classifier(feed.features(pixels)), targets[rows]))
     seconds = seconds_a_step(steps, 30)
-    if team.leads:
+    if group.leads:
         result.write_text(str(seconds))
-    team.meet()
+    group.meet()
 
 
 if __name__ == "__main__":

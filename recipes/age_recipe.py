@@ -3,17 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
-from edge_export.data import DataOptions, export_data
-from edge_export.originals import Trained
-from edge_export.pruning import Pruning, pruned
+from edge_export.pruning.prune import Pruning, pruned
+from edge_export.sources import Trained
+from edge_export.splits import DataOptions, export_data
 from edge_train.checkpoint import Checkpoint, Lists
-from edge_train.data import load_data
+from edge_train.data.images import Framing
+from edge_train.data.splits import load_splits
 from edge_train.evaluation import evaluate
-from edge_train.images import Framing
-from edge_train.run import Job
-from edge_train.settings import Settings
 from edge_train.tasks import TASKS
-from edge_train.training import train
+from edge_train.training.launch import train
+from edge_train.training.run import Job
+from edge_train.training.settings import Settings
 from edge_train.twins import joined
 
 TASK = TASKS["age"]
@@ -32,7 +32,7 @@ def narrowed(twins: Checkpoint, lists: Lists, work: Path) -> Checkpoint:
 
 def build_age(data: Path, work: Path) -> Checkpoint:
     lists, runs = Lists(data / "age/train.txt", data / "age/valid.txt"), []
-    listed = load_data(TASK, lists, None, Framing(), TASK.defaults["size"])
+    listed = load_splits(TASK, lists, None, Framing(), TASK.defaults["size"])
     for seed, epochs in enumerate(EPOCHS):
         settings = Settings.for_task(TASK, epochs=epochs, seed=seed)
         runs.append(train(Job(TASK, listed, work / f"age-{seed}", settings), resuming=True))

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from edge_runtime import detector
-from edge_runtime.alignment import cut_frame
-from edge_runtime.decoding import decode
+from edge_runtime.faces import detector
+from edge_runtime.faces.alignment import cut_frame
+from edge_runtime.pictures.decoding import decode
 from edge_runtime.results import expected_age
-from edge_train import face_detector
 from edge_train.checkpoint import Lists
-from edge_train.documents.generation import generate
-from edge_train.lists import Sample, read_list, targets_of, write_album_list
-from edge_train.networks import Network
-from edge_train.tables import Problems
+from edge_train.data.documents.generation import generate
+from edge_train.data.lists import Sample, read_list, targets_of, write_album_list
+from edge_train.data.tables import Problems
+from edge_train.models import face_detector
+from edge_train.models.network import Network
 from edge_train.tasks import TASKS
 from edge_train.tasks.album import DEFAULT_LABELS
 

@@ -9,19 +9,19 @@ import paddle
 
 from album_lists import CHILD, PERSON, album_lists, face_rows, split_of, write_parts
 from edge_export.starters import FOLDER
-from edge_train.architecture import TEACHER_ONLY
 from edge_train.checkpoint import Checkpoint
-from edge_train.data import Data, load_data, with_unlabelled
+from edge_train.data.images import Framing
+from edge_train.data.lists import Sample, targets_of
+from edge_train.data.splits import Splits, load_splits, with_unlabelled
 from edge_train.evaluation import predict
-from edge_train.feeds import CachedFeed, PictureFeed
-from edge_train.images import Framing
-from edge_train.lists import Sample, targets_of
-from edge_train.loop import Loop
-from edge_train.run import Job
-from edge_train.settings import Settings
+from edge_train.models.registry import TEACHER_ONLY
 from edge_train.tasks import TASKS
-from edge_train.teaching import lessons
-from edge_train.training import train
+from edge_train.training.distillation import teacher_logits
+from edge_train.training.inputs import AugmentedPictures, CachedFeatures
+from edge_train.training.launch import train
+from edge_train.training.loop import Loop
+from edge_train.training.run import Job
+from edge_train.training.settings import Settings
 
 TASK = TASKS["album"]
 STUDENTS, PARTS = 2, 6000
@@ -38,8 +38,8 @@ def with_doubt_about_children(job: Job, data: Path) -> Job:
     So such a photo is not a plain negative, and any Person is taught as a Child with some probability. Without this,
     a child that the model overlooks scores as low as an empty landscape.
     """
-    assert job.lessons is not None
-    samples, taught = list(job.data.train), job.lessons.copy()
+    assert job.teacher_logits is not None
+    samples, taught = list(job.data.train), job.teacher_logits.copy()
     for row, original in enumerate(targets_of(split_of(data, "album", "train"))):
         if original[CHILD] == -1 and (target := np.array(samples[row].target))[CHILD] == 0:
             target[CHILD] = -1
@@ -48,7 +48,7 @@ def with_doubt_about_children(job: Job, data: Path) -> Job:
     person, child = np.where(targets[:, PERSON] >= 0, targets[:, PERSON], scores[:, PERSON]), scores[:, CHILD]
     child = child + (1 - child) * UNSEEN_CHILD * person * (targets[:, CHILD] == -1)
     taught[:, CHILD] = np.log(child / (1 - child))
-    return replace(job, data=replace(job.data, train=samples), lessons=taught)
+    return replace(job, data=replace(job.data, train=samples), teacher_logits=taught)
 
 
 def averaged(runs: list[Checkpoint], job: Job) -> Checkpoint:
@@ -57,7 +57,7 @@ def averaged(runs: list[Checkpoint], job: Job) -> Checkpoint:
         runs[0], weights={name: np.mean([run.weights[name] for run in runs], axis=0) for name in runs[0].weights}
     )
     network, random = model.network(), np.random.default_rng(0)
-    feed = PictureFeed(network, job.data.train, TASK, job.settings)
+    feed = AugmentedPictures(network, job.data.train, TASK, job.settings)
     for layer in (*network.blocks[job.settings.frozen_blocks :], network.top):
         layer.train()
     with paddle.no_grad():
@@ -68,11 +68,11 @@ def averaged(runs: list[Checkpoint], job: Job) -> Checkpoint:
 
 def refitted(model: Checkpoint, job: Job, faces: list[Sample]) -> Checkpoint:
     """The classifier, trained on whole pictures as a device sees them, and on `faces`, mostly new to the trunk."""
-    assert job.lessons is not None
+    assert job.teacher_logits is not None
     samples, network = job.data.train + faces, model.network()
-    targets, taught = targets_of(samples), np.pad(job.lessons, ((0, len(faces)), (0, 0)), constant_values=np.nan)
+    targets, taught = targets_of(samples), np.pad(job.teacher_logits, ((0, len(faces)), (0, 0)), constant_values=np.nan)
     settings = Settings.for_task(TASK, freeze_trunk=True)
-    feed = CachedFeed(network, samples, settings)
+    feed = CachedFeatures(network, samples, settings)
 
     def objective(features: np.ndarray, rows: np.ndarray) -> Any:
         logits = network.classifier(feed.features(features))
@@ -83,7 +83,7 @@ def refitted(model: Checkpoint, job: Job, faces: list[Sample]) -> Checkpoint:
     return replace(model, weights=network.arrays())
 
 
-def with_thresholds(model: Checkpoint, data: Data) -> Checkpoint:
+def with_thresholds(model: Checkpoint, data: Splits) -> Checkpoint:
     scores, valid = predict(model, data.valid), targets_of(data.valid)
     chosen = TASK.choose_thresholds(scores, valid, targets_of(data.train))
     best = [threshold and max(threshold, LOWEST_THRESHOLD) for threshold in chosen]
@@ -94,19 +94,19 @@ def with_thresholds(model: Checkpoint, data: Data) -> Checkpoint:
 def build_album(data: Path, work: Path) -> Checkpoint:
     settings = Settings.for_task(TASK, epochs=5, learning_rate=7e-4)
     lists = album_lists(data, work, Checkpoint.load(FOLDER / "age").network())
-    listed = load_data(TASK, lists, None, Framing(), settings.size)
+    listed = load_splits(TASK, lists, None, Framing(), settings.size)
     teaching = Settings.for_task(TASK, backbone=TEACHER_ONLY, size=168)
     teacher = train(Job(TASK, listed, work / "teacher", teaching), resuming=True)
-    taught, photos = lessons(teacher, TASK, listed, work / "teacher"), len(split_of(data, "album", "train"))
+    taught, photos = teacher_logits(teacher, TASK, listed, work / "teacher"), len(split_of(data, "album", "train"))
     runs = []
     for seed in range(STUDENTS):
         folder, out = work / f"parts-{seed}", work / f"album-{seed}"
         write_parts(listed.train[:photos], TASK.probabilities(taught[:photos].astype(float)), PARTS, folder, seed)
         parts = with_unlabelled(replace(listed, train=[]), folder, TASK, Framing(), settings.size)
         job = Job(TASK, replace(listed, train=listed.train + parts.train), out, replace(settings, seed=seed))
-        job = replace(job, lessons=np.concatenate([taught, lessons(teacher, TASK, parts, out)]))
+        job = replace(job, teacher_logits=np.concatenate([taught, teacher_logits(teacher, TASK, parts, out)]))
         runs.append(train(with_doubt_about_children(job, data), resuming=True, processes=None))
     crops = split_of(data, "age", "train")
     faces = face_rows(crops, listed.train[:photos], [4500, 900], work / "more-faces", seed=1, longest=600)
-    whole = with_doubt_about_children(replace(job, data=listed, lessons=taught), data)
+    whole = with_doubt_about_children(replace(job, data=listed, teacher_logits=taught), data)
     return with_thresholds(refitted(averaged(runs, job), whole, list(faces)), listed)

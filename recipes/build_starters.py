@@ -12,7 +12,7 @@ from age_recipe import build_age
 from album_recipe import build_album
 from edge_export.starters import FOLDER, pack
 from edge_runtime.console import user_errors
-from edge_train.machine import use_device
+from edge_train.models.devices import use_device
 from edge_train.tasks import TASKS
 
 TERMS = {

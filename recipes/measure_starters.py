@@ -13,10 +13,10 @@ from album_lists import ADULT_FROM, CHILD_BELOW, PERSON, model_labelled, split_o
 from edge_export.starters import FOLDER
 from edge_runtime import Analyzer
 from edge_runtime.console import table
-from edge_runtime.decoding import Source
+from edge_runtime.pictures.decoding import Source
 from edge_train.checkpoint import Checkpoint
-from edge_train.documents.generation import generate
-from edge_train.lists import Sample, targets_of
+from edge_train.data.documents.generation import generate
+from edge_train.data.lists import Sample, targets_of
 from edge_train.tasks.album import DEFAULT_LABELS, average_precisions
 
 

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edge_export.limits import Limits
+from edge_export.gate.limits import Limits
 from edge_runtime.console import options, require_extra, user_errors
 from edge_runtime.errors import EdgeError
-from edge_runtime.preprocessing import Preprocessing
+from edge_runtime.pictures.preprocessing import Preprocessing
 from edge_train.cli import FILE, FOLDER
 from edge_train.tasks import TASKS
 from edge_train.tasks.album import read_labels
 
 if TYPE_CHECKING:
-    from edge_export.data import DataOptions
-    from edge_export.originals import Original
-    from edge_export.pipeline import Outcome
+    from edge_export.pipeline import GateResult
+    from edge_export.sources import Original
+    from edge_export.splits import DataOptions
 
 _EXTRA = ("export", "paddle", "paddleslim", "paddle2onnx", "skimage", "jinja2")
 
@@ -73,7 +73,7 @@ def export_command(
     """Export checkpoints, a Paddle static model (.pdmodel), or else the starter models, as a bundle."""
     require_extra(*_EXTRA)
     from edge_export.pipeline import Options, export
-    from edge_export.pruning import Pruning
+    from edge_export.pruning.prune import Pruning
     from edge_export.starters import starters
 
     originals = _originals(chosen) or starters()
@@ -95,8 +95,8 @@ def export_command(
 def parity_command(bundle: Path, report: Path | None, **chosen: Any) -> None:
     """Run the parity gate again: by default against the bundle's float models, on the sample photos."""
     require_extra(*_EXTRA)
+    from edge_export.bundling.staging import beside
     from edge_export.pipeline import parity
-    from edge_export.staging import beside
 
     if report and report.resolve().is_relative_to(bundle.resolve()):
         raise click.UsageError("--report must be outside the bundle, whose files are fixed by their hashes")
@@ -105,15 +105,15 @@ def parity_command(bundle: Path, report: Path | None, **chosen: Any) -> None:
 
 
 def _data(chosen: dict[str, Any]) -> "DataOptions":
-    from edge_export.data import DataOptions
-    from edge_train.images import Framing
+    from edge_export.splits import DataOptions
+    from edge_train.data.images import Framing
 
     framing = Framing(chosen["crops"], chosen["face_detector"])
     return DataOptions(chosen["data"], chosen.get("calibration", ()), chosen["images"], framing)
 
 
 def _originals(chosen: dict[str, Any]) -> "list[Original]":
-    from edge_export.originals import Trained
+    from edge_export.sources import Trained
     from edge_train.checkpoint import Checkpoint
 
     originals: list[Original] = []
@@ -127,8 +127,8 @@ def _originals(chosen: dict[str, Any]) -> "list[Original]":
 
 
 def _imported(program: Path, chosen: dict[str, Any]) -> "Original":
-    from edge_export.contract import Contract
-    from edge_export.originals import Imported
+    from edge_export.convert.model_io import ModelIO
+    from edge_export.sources import Imported
 
     if missing := [f"--{name}" for name in ("task", "size", "mean", "std") if chosen[name] is None]:
         raise click.UsageError(f"a static model does not say how it is used: pass {', '.join(missing)}")
@@ -141,11 +141,11 @@ def _imported(program: Path, chosen: dict[str, Any]) -> "Original":
         raise click.UsageError(str(error)) from error
     mean, std = (tuple(value / scale for value in chosen[name]) for name in ("mean", "std"))
     labels = read_labels(chosen["labels"]) if chosen["labels"] else task.default_labels
-    return Imported.of(program, task, labels, preprocessing, Contract(mean, std, chosen["bgr"]), chosen["threshold"])
+    return Imported.of(program, task, labels, preprocessing, ModelIO(mean, std, chosen["bgr"]), chosen["threshold"])
 
 
-def _finish(outcome: "Outcome", as_json: bool, consequence: str) -> None:
-    from edge_export.report import summary, to_json
+def _finish(outcome: "GateResult", as_json: bool, consequence: str) -> None:
+    from edge_export.gate.report import summary, to_json
 
     click.echo(json.dumps(to_json(outcome.verdicts)) if as_json else summary(outcome.verdicts))
     click.echo(f"The gate {'passed' if outcome.passed else 'FAILED'}. {consequence}".strip(), err=True)

@@ -7,21 +7,22 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from edge_export import report, staging
-from edge_export.assembly import REPORT_FOLDER, Assembly
-from edge_export.data import Data, DataOptions, export_data, gate_data
-from edge_export.float_graph import fold_into_convs, to_fp16
-from edge_export.gate import Verdict, answers_of, run_gate
-from edge_export.graph import Graph
-from edge_export.judges import judge_for
-from edge_export.limits import Limits
-from edge_export.originals import BundledFloat, Original, Reference, Trained
-from edge_export.pruning import Pruning, pruned
-from edge_export.quantization import Quantizer, Recipe
-from edge_export.repair import Repair
+from edge_export.bundling import staging
+from edge_export.bundling.assembly import REPORT_FOLDER, Assembly
+from edge_export.convert.float_graph import fold_into_convs, to_fp16
+from edge_export.convert.graphs import Graph
+from edge_export.gate import report
+from edge_export.gate.comparisons import comparison_for
+from edge_export.gate.gate import Verdict, answers_of, run_gate
+from edge_export.gate.limits import Limits
+from edge_export.int8.quantizer import Quantizer, Recipe
+from edge_export.int8.repair import Repair
+from edge_export.pruning.prune import Pruning, pruned
+from edge_export.sources import BundledFloat, Original, Reference, Trained
+from edge_export.splits import DataOptions, ExportSplits, export_data, gate_data
 from edge_runtime.bundle import Bundle
 from edge_runtime.errors import EdgeError
-from edge_train.machine import use_device
+from edge_train.models.devices import use_device
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class GateResult:
     verdicts: list[Verdict]
     report: Path
     disagreements: Path | None = None
@@ -49,7 +50,7 @@ class Outcome:
         return all(verdict.passed for verdict in self.verdicts)
 
 
-def export(originals: Sequence[Original], options: Options) -> Outcome:
+def export(originals: Sequence[Original], options: Options) -> GateResult:
     """Publish a bundle at `options.out` if, and only if, it passes the gate."""
     out = options.out.resolve()
     tasks = _distinct_tasks(originals)
@@ -72,10 +73,10 @@ def export(originals: Sequence[Original], options: Options) -> Outcome:
             staging.check_destination(out, tasks, options.drop_others)
             staging.publish(assembly.folder, out)
             report.remove_reports(failure)
-    return Outcome(verdicts, out / REPORT_FOLDER if passed else failure, private)
+    return GateResult(verdicts, out / REPORT_FOLDER if passed else failure, private)
 
 
-def _export_one(original: Original, data: Data, options: Options, assembly: Assembly, scratch: Path) -> Verdict:
+def _export_one(original: Original, data: ExportSplits, options: Options, assembly: Assembly, scratch: Path) -> Verdict:
     task, model = original.task, original
     log.info("Exporting the %s model. The gate has %d pictures: %s", task.name, len(data.gate), data.description)
     if options.pruning:
@@ -83,7 +84,7 @@ def _export_one(original: Original, data: Data, options: Options, assembly: Asse
     provenance: dict[str, Any] = model.provenance()
     statics = {"float": model.to_static(scratch / task.name / "float")}
     graph = fold_into_convs(Graph.from_onnx(statics["float"].to_onnx()))
-    wrapped = model.contract.wrap(graph, task)
+    wrapped = model.io.wrap(graph, task)
     variants = {"float": model.to_onnx(wrapped)}
     if "fp16" in options.quantize:
         variants["fp16"] = model.to_onnx(to_fp16(wrapped))
@@ -111,15 +112,15 @@ def _export_one(original: Original, data: Data, options: Options, assembly: Asse
 
 
 def _recipes(
-    quantizer: Quantizer, float_model: bytes, model: Original, data: Data, options: Options
+    quantizer: Quantizer, float_model: bytes, model: Original, data: ExportSplits, options: Options
 ) -> Iterator[Recipe]:
     yield quantizer.first_recipe
     if options.repair and data.search:
         log.info("Searching for a repair on %d other pictures", len(data.search))
-        yield from Repair(quantizer, float_model, judge_for(model, options.limits), data).recipes()
+        yield from Repair(quantizer, float_model, comparison_for(model, options.limits), data).recipes()
 
 
-def _choose_data(original: Original, options: Options, assembly: Assembly, scratch: Path) -> Data:
+def _choose_data(original: Original, options: Options, assembly: Assembly, scratch: Path) -> ExportSplits:
     pruning = options.pruning is not None
     if pruning and not isinstance(original, Trained):
         raise EdgeError("--prune needs a checkpoint of edge-train: a static model cannot be fine-tuned")
@@ -137,7 +138,7 @@ def _distinct_tasks(models: Sequence[Reference]) -> list[str]:
 
 def parity(
     folder: Path, originals: Sequence[Reference], options: DataOptions, limits: Limits, reports: Path
-) -> Outcome:
+) -> GateResult:
     """The gate again. A model with no original is held to the bundle's own float model."""
     bundle = Bundle.open(folder)
     given = dict(zip(_distinct_tasks(originals), originals, strict=True)) if originals else {}
@@ -156,4 +157,4 @@ def parity(
             data = gate_data(original, options, Path(scratch), allow_samples=True)
             verdicts.append(run_gate(bundle, original, data, limits, converted=converted))
     report.write_reports(verdicts, reports)
-    return Outcome(verdicts, reports)
+    return GateResult(verdicts, reports)

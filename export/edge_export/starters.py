@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_export.data import DataOptions, export_data
-from edge_export.originals import Trained
+import edge_train
+from edge_export.sources import Trained
+from edge_export.splits import DataOptions, export_data
 from edge_runtime.errors import EdgeError
 from edge_train.checkpoint import Checkpoint
-from edge_train.images import pixel_batches
-from edge_train.machine import use_device
+from edge_train.data.images import pixel_batches
+from edge_train.models.devices import use_device
 from edge_train.tasks import TASKS
 
-FOLDER = Path(__file__).parent / "starter_models"
+FOLDER = Path(edge_train.__file__).parent / "starter_models"
 _CALIBRATION_PICTURES = 256
 
 
@@ -37,5 +38,5 @@ def pack(checkpoint: Checkpoint, terms: str) -> Checkpoint:
         pixels = np.concatenate(
             list(pixel_batches(data.tuning[:_CALIBRATION_PICTURES], model.preprocessing, "Loading"))
         )
-        static = model.to_static(Path(scratch, "float")).quantized(Path(scratch, "int8"), model.contract.inputs(pixels))
+        static = model.to_static(Path(scratch, "float")).quantized(Path(scratch, "int8"), model.io.inputs(pixels))
         return replace(model.checkpoint, lists=None, terms=terms, activation_ranges=static.activation_ranges())

@@ -3,8 +3,8 @@
 import os
 
 from edge_runtime.analyzer import Analyzer, Result
-from edge_runtime.decoding import Pixels
 from edge_runtime.errors import BundleError, DeviceError, EdgeError, ImageError
+from edge_runtime.pictures.decoding import Pixels
 from edge_runtime.results import Face, Tags
 
 __all__ = ["Analyzer", "BundleError", "DeviceError", "EdgeError", "Face", "ImageError", "Pixels", "Result", "Tags"]

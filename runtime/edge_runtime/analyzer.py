@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from edge_runtime import detector
-from edge_runtime.alignment import cut_frame
 from edge_runtime.bundle import PRECISIONS, Bundle
-from edge_runtime.decoding import Need, Picture, Source, decode, long_side
 from edge_runtime.errors import BundleError, ImageError
+from edge_runtime.faces import detector
+from edge_runtime.faces.alignment import cut_frame
 from edge_runtime.parallel import available_cpus, ordered_map
+from edge_runtime.pictures.decoding import Need, Picture, Source, decode, long_side
 from edge_runtime.results import Face, Tags
 from edge_runtime.sessions import Session, choose_device
 

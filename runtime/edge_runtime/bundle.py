@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from edge_runtime.errors import BundleError
-from edge_runtime.preprocessing import Preprocessing
+from edge_runtime.pictures.preprocessing import Preprocessing
 
 VERSION = 1
 MANIFEST = "manifest.json"

@@ -6,8 +6,8 @@ import secrets
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from edge_runtime.decoding import IMAGE_SUFFIXES
 from edge_runtime.errors import EdgeError
+from edge_runtime.pictures.decoding import IMAGE_SUFFIXES
 
 GALLERY_MARKER = ".edge-album-gallery"
 _HOUSEKEEPING = frozenset(

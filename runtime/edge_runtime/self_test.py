@@ -13,7 +13,7 @@ TOLERANCES = {"float": 0.002, "fp16": 0.05, "int8": 0.05}
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SelfTest:
     task: str
     precision: str
     difference: float
@@ -29,11 +29,11 @@ def log_odds(probabilities: np.ndarray) -> np.ndarray:
     return np.log(bounded / (1 - bounded))
 
 
-def self_test(analyzer: Analyzer, task: str) -> Outcome:
+def self_test(analyzer: Analyzer, task: str) -> SelfTest:
     """One classifier, in the precision that the analyzer uses."""
     bundle, model, precision = analyzer.bundle, analyzer.bundle.model(task), analyzer.precision(task)
     stored = np.load(io.BytesIO(bundle.read(model.self_test)))
     session = Session(bundle.read(model.variants[precision]), analyzer.device)
     found = np.stack([session.predict(pixels) for pixels in stored["pixels"]])
     difference = np.sqrt(np.mean((log_odds(found) - log_odds(stored[precision])) ** 2))
-    return Outcome(task, precision, float(difference), TOLERANCES[precision])
+    return SelfTest(task, precision, float(difference), TOLERANCES[precision])

@@ -6,23 +6,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_export.channels import STEP
-from edge_export.data import Data, DataOptions
-from edge_export.int8_weights import quantize_conv
-from edge_export.limits import Limits
-from edge_export.originals import Trained
+from edge_export.convert.static import StaticModel
+from edge_export.gate.limits import Limits
+from edge_export.gate.samples import write_gate_samples
+from edge_export.int8.weights import quantize_conv
 from edge_export.pipeline import Options, export, parity
-from edge_export.pruning import Pruning, pruned
-from edge_export.samples import write_gate_samples
+from edge_export.pruning.channels import STEP
+from edge_export.pruning.prune import Pruning, pruned
+from edge_export.sources import Trained
+from edge_export.splits import DataOptions, ExportSplits
 from edge_export.starters import starters
-from edge_export.static import StaticModel
 from edge_runtime import Analyzer
-from edge_train.architecture import Architecture
 from edge_train.checkpoint import Checkpoint
+from edge_train.data.lists import read_folder
 from edge_train.evaluation import predict
-from edge_train.lists import read_folder
-from edge_train.networks import Network
-from edge_train.pretrained import load_pretrained
+from edge_train.models.network import Network
+from edge_train.models.pretrained import load_pretrained
+from edge_train.models.registry import Architecture
 from support.commands import run
 from support.toy_data import LABELS, SIZE
 
@@ -65,7 +65,7 @@ def test_pruning_with_int8_passes_the_gate_and_is_not_repeated(tmp_path, caplog)
 def test_pruning_gives_up_the_mirror_image_before_any_channel(tmp_path, ratio, removed, cuts_channels):
     ages, faces = starters()[1], read_folder(write_gate_samples(tmp_path / "faces", of_faces=True))[:16]
     assert ages.checkpoint.architecture.mirrored
-    result = pruned(ages, Data([], "", faces), Pruning(ratio, 1), tmp_path / "pruned").checkpoint
+    result = pruned(ages, ExportSplits([], "", faces), Pruning(ratio, 1), tmp_path / "pruned").checkpoint
     assert result.pruning["flops_removed"] == pytest.approx(removed, abs=0.01)
     assert not result.architecture.mirrored
     assert (result.architecture.channels != ages.checkpoint.architecture.channels) == cuts_channels
@@ -76,7 +76,7 @@ def test_other_backbones_can_be_pruned(album, trained, tmp_path, backbone):
     load_pretrained(network := Network(Architecture(backbone, len(LABELS))), None)
     model = Trained.of(replace(album, architecture=network.architecture, weights=network.arrays()))
     result = pruned(
-        model, Data([], "", read_folder(trained["album"] / "img")[:32]), Pruning(0.2, 2), tmp_path
+        model, ExportSplits([], "", read_folder(trained["album"] / "img")[:32]), Pruning(0.2, 2), tmp_path
     ).checkpoint
     assert result.pruning["flops_removed"] >= 0.2
     assert np.isfinite(result.network().logits(np.zeros((1, SIZE, SIZE, 3), np.uint8))).all()

@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from edge_export import staging
-from edge_export.data import DataOptions, export_data
-from edge_export.int8_graph import conv_kernels
-from edge_export.originals import Trained
+from edge_export.bundling import staging
+from edge_export.int8.rewrite import conv_kernels
+from edge_export.sources import Trained
+from edge_export.splits import DataOptions, export_data
 from edge_runtime import Analyzer, EdgeError
 from edge_train.checkpoint import Checkpoint
 from support.commands import json_lines, run

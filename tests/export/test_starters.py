@@ -4,9 +4,9 @@ from PIL import ImageOps
 
 from edge_export.starters import FOLDER, starters
 from edge_runtime import Analyzer
-from edge_runtime.decoding import decode
-from edge_train.lists import read_list, targets_of
-from edge_train.tables import Problems
+from edge_runtime.pictures.decoding import decode
+from edge_train.data.lists import read_list, targets_of
+from edge_train.data.tables import Problems
 from edge_train.tasks import TASKS
 from edge_train.tasks.album import DEFAULT_LABELS, average_precisions
 from support.commands import json_lines

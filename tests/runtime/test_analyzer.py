@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 
 from edge_runtime import BundleError, ImageError, Pixels
-from edge_runtime.alignment import _TEMPLATE, Frame, cut_frame
-from edge_runtime.decoding import decode
+from edge_runtime.faces.alignment import _TEMPLATE, Frame, cut_frame
 from edge_runtime.parallel import available_cpus
-from edge_runtime.preprocessing import Preprocessing
+from edge_runtime.pictures.decoding import decode
+from edge_runtime.pictures.preprocessing import Preprocessing
 from support.colour_bundle import photo
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from edge_runtime import Analyzer
-from edge_runtime.decoding import decode
+from edge_runtime.pictures.decoding import decode
 from support.commands import program
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from edge_runtime import Analyzer, Pixels
 from edge_runtime.camera import Watcher
-from edge_runtime.decoding import decode, long_side
+from edge_runtime.pictures.decoding import decode, long_side
 from support.commands import json_lines
 
 OTHER_PICTURES = ("pngsuite", "iphone", "frozenpond", "pil_sample", "transparent", "panorama", "alpha", "grey")

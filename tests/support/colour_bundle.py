@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 from edge_runtime.bundle import Bundle, Classifier
-from edge_runtime.preprocessing import Preprocessing
+from edge_runtime.pictures.preprocessing import Preprocessing
 from edge_runtime.results import AGES
 from edge_runtime.sessions import Session
 

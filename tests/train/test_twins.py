@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edge_export.samples import sample_picture
+from edge_export.gate.samples import sample_picture
 from edge_export.starters import FOLDER
 from edge_runtime.errors import EdgeError
-from edge_train.architecture import Architecture
 from edge_train.checkpoint import Checkpoint
-from edge_train.images import pixel_batches
-from edge_train.lists import read_folder
-from edge_train.networks import Network
+from edge_train.data.images import pixel_batches
+from edge_train.data.lists import read_folder
+from edge_train.models.network import Network
+from edge_train.models.registry import Architecture
 from edge_train.twins import joined
 
 

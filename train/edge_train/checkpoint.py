@@ -12,13 +12,13 @@ import safetensors.numpy
 
 from edge_runtime.errors import EdgeError
 from edge_runtime.files import write_atomically
-from edge_runtime.preprocessing import Preprocessing
-from edge_train.architecture import Architecture
+from edge_runtime.pictures.preprocessing import Preprocessing
+from edge_train.models.registry import Architecture
 from edge_train.tasks import TASKS
 from edge_train.tasks.base import Labels, Metrics, Task, Thresholds
 
 if TYPE_CHECKING:
-    from edge_train.networks import Network
+    from edge_train.models.network import Network
 
 VERSION = 2
 FILE = "checkpoint.json"
@@ -57,7 +57,7 @@ class Checkpoint:
     """What it was pruned from, and how."""
 
     def network(self) -> "Network":
-        from edge_train.networks import Network
+        from edge_train.models.network import Network
 
         network = Network(self.architecture)
         try:

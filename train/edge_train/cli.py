@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from edge_runtime.console import options, require_extra, user_errors
-from edge_runtime.preprocessing import VIEWS
+from edge_runtime.pictures.preprocessing import VIEWS
 from edge_runtime.sessions import DEVICES
-from edge_train.architecture import BACKBONES, TEACHER_ONLY
+from edge_train.models.registry import BACKBONES, TEACHER_ONLY
 from edge_train.tasks import TASKS
 from edge_train.tasks.album import read_labels
 from edge_train.tasks.base import Labels, Metrics, Task
@@ -51,7 +51,7 @@ def _training(task: str) -> Callable[[Any], Any]:
         click.option("--frozen-blocks", type=click.IntRange(0), help=default("frozen_blocks")),
         click.option("--teacher", type=FOLDER, help="A larger checkpoint to learn from, beside the labels."),
         click.option("--unlabelled", type=FOLDER, multiple=True, help="More pictures, for the teacher to label."),
-        click.option("--processes", type=click.IntRange(1, 64), help="Data-parallel.  [default: the fastest]"),
+        click.option("--processes", type=click.IntRange(1, 64), help="Splits-parallel.  [default: the fastest]"),
         click.option("--epochs", type=click.IntRange(1), help=default("epochs")),
         click.option("--size", type=click.IntRange(32, 1024), help=f"The input's side.  {default('size')}"),
         click.option("--train-size", type=click.IntRange(32, 1024), help="The side of training crops."),
@@ -111,13 +111,13 @@ def _train(
 ) -> None:
     require_extra(*_EXTRA)
     from edge_train.checkpoint import Checkpoint, Lists
-    from edge_train.data import load_data, with_unlabelled
-    from edge_train.images import Framing
-    from edge_train.machine import use_device
-    from edge_train.run import Job
-    from edge_train.settings import Settings
-    from edge_train.teaching import lessons
-    from edge_train.training import train
+    from edge_train.data.images import Framing
+    from edge_train.data.splits import load_splits, with_unlabelled
+    from edge_train.models.devices import use_device
+    from edge_train.training.distillation import teacher_logits
+    from edge_train.training.launch import train
+    from edge_train.training.run import Job
+    from edge_train.training.settings import Settings
 
     if unlabelled and not teacher:
         raise click.UsageError("--unlabelled needs a --teacher to label the pictures")
@@ -129,12 +129,12 @@ def _train(
         chosen["frozen_blocks"] = 0
     settings = Settings.for_task(task, **chosen)
     framing = Framing(crops, face_detector, skip_faceless)
-    data = load_data(task, Lists(train_list, valid_list, images), labels, framing, settings.size)
+    data = load_splits(task, Lists(train_list, valid_list, images), labels, framing, settings.size)
     for folder in unlabelled:
         data = with_unlabelled(data, folder, task, framing, settings.size)
     job = Job(task, data, out, settings, pretrained, from_scratch, device)
     if larger:
-        job = replace(job, lessons=lessons(larger, task, data, out), teacher_terms=larger.terms)
+        job = replace(job, teacher_logits=teacher_logits(larger, task, data, out), teacher_terms=larger.terms)
     _print(task, train(job, resuming=resume, processes=processes).metrics, as_json)
 
 
@@ -149,7 +149,7 @@ def _train(
 def documents(label_list: Path, out: Path, count: int, seed: int, labels: Path | None, images: Path | None) -> None:
     """Generate certificates, bills, cards and screenshots, and write OUT/list.txt: LIST with them added."""
     require_extra(*_EXTRA)
-    from edge_train.documents.generation import extend_list
+    from edge_train.data.documents.generation import extend_list
 
     click.echo(extend_list(label_list, read_labels(labels) if labels else None, images, count, out, seed))
 
@@ -165,11 +165,11 @@ def documents(label_list: Path, out: Path, count: int, seed: int, labels: Path |
 def evaluate_command(checkpoint: Path, label_list: Path, predictions: Path | None, **chosen: Any) -> None:
     """Measure a checkpoint on a list."""
     require_extra(*_EXTRA)
-    from edge_runtime.preprocessing import Preprocessing
+    from edge_runtime.pictures.preprocessing import Preprocessing
     from edge_train.checkpoint import Checkpoint
+    from edge_train.data.images import Framing
     from edge_train.evaluation import evaluate
-    from edge_train.images import Framing
-    from edge_train.machine import use_device
+    from edge_train.models.devices import use_device
 
     if predictions and predictions.exists() and predictions.samefile(label_list):
         raise click.UsageError("--predictions would overwrite the list")

@@ -8,9 +8,9 @@ import numpy as np
 
 from edge_runtime.files import write_atomically
 from edge_train.checkpoint import Checkpoint
-from edge_train.images import Framing, pixel_batches, prepare
-from edge_train.lists import Sample, read_list, targets_of
-from edge_train.tables import Problems, Row, read_table
+from edge_train.data.images import Framing, pixel_batches, prepare
+from edge_train.data.lists import Sample, read_list, targets_of
+from edge_train.data.tables import Problems, Row, read_table
 from edge_train.tasks import task_of
 from edge_train.tasks.base import Labels, Metrics, Task
 

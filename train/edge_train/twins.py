@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from edge_runtime.errors import EdgeError
-from edge_train.architecture import TEACHER_ONLY
 from edge_train.checkpoint import Checkpoint
-from edge_train.networks import TWIN
+from edge_train.models.network import TWIN
+from edge_train.models.registry import TEACHER_ONLY
 
 
 def joined(first: Checkpoint, second: Checkpoint) -> Checkpoint:

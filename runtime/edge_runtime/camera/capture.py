@@ -11,7 +11,7 @@ import cv2
 
 from edge_runtime.camera.sources import SourceError, VideoSource
 from edge_runtime.camera.watcher import Pace
-from edge_runtime.decoding import Pixels
+from edge_runtime.pictures.decoding import Pixels
 
 cv2.setNumThreads(1)
 log = logging.getLogger(__name__)

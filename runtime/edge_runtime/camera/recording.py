@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 
 from edge_runtime.camera.watcher import Event, Watcher
-from edge_runtime.decoding import Pixels, decode
-from edge_runtime.drawing import annotate, save_new
 from edge_runtime.errors import EdgeError
+from edge_runtime.pictures.decoding import Pixels, decode
+from edge_runtime.pictures.drawing import annotate, save_new
 
 _CODECS = {".mp4": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 # A longer gap between frames, such as an outage, is cut from the video.

@@ -10,8 +10,8 @@ from edge_runtime.analyzer import Analyzer
 from edge_runtime.camera.motion import ChangeDetector
 from edge_runtime.camera.steady_tags import SteadyTags
 from edge_runtime.camera.tracks import Sighting, Tracker
-from edge_runtime.decoding import Picture, Pixels, decode
 from edge_runtime.parallel import ordered_map
+from edge_runtime.pictures.decoding import Picture, Pixels, decode
 from edge_runtime.results import Tags, expected_age
 
 Event = dict[str, Any]

@@ -49,7 +49,7 @@ def _report(results: Iterable[Result], as_json: bool, draw: Path | None, top: bo
         failed |= result.error is not None
         click.echo(json.dumps(_record(result, top)) if as_json else _lines(result, top))
         if draw and not result.error:
-            from edge_runtime.drawing import draw_result, save_new
+            from edge_runtime.pictures.drawing import draw_result, save_new
 
             save_new(draw_result(result), draw, Path(str(result.source)).stem)
     sys.exit(int(failed))

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from PIL import ExifTags, IptcImagePlugin
 
-from edge_runtime.decoding import open_image, read_file
 from edge_runtime.library.xmp import EMPTY, Packet, XmpError
+from edge_runtime.pictures.decoding import open_image, read_file
 
 _IPTC_KEYWORDS = (2, 25)
 

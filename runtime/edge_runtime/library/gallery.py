@@ -12,12 +12,12 @@ from typing import Any
 from PIL import Image
 
 from edge_runtime.console import printable, progress_bar
-from edge_runtime.decoding import decode, long_side, read_file
 from edge_runtime.errors import ImageError
 from edge_runtime.files import GALLERY_MARKER, exclusive, write_atomically
 from edge_runtime.library.index import LibraryError, StrPath, digest_of
 from edge_runtime.library.query import Photo, search
 from edge_runtime.parallel import available_cpus, ordered_map
+from edge_runtime.pictures.decoding import decode, long_side, read_file
 
 _THUMBNAIL = 256
 _DETAILS_PER_FILE = 500

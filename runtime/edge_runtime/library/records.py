@@ -9,9 +9,9 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from edge_runtime.analyzer import Analyzer
-from edge_runtime.decoding import decode
 from edge_runtime.errors import ImageError
 from edge_runtime.library.index import SCORE_TYPE
+from edge_runtime.pictures.decoding import decode
 
 Record = dict[str, Any]
 # The columns that follow from a file's content, and so hold for any copy of it.

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.console import printable, progress_bar
-from edge_runtime.decoding import read_file
 from edge_runtime.errors import ImageError
 from edge_runtime.files import is_image_name, walk
 from edge_runtime.library.index import LibraryError, StrPath, below, digest_of, stamp_of, writing
 from edge_runtime.library.mounts import Folders
 from edge_runtime.library.records import BLANK, COLUMNS, Examiner, Record
 from edge_runtime.parallel import ordered_map
+from edge_runtime.pictures.decoding import read_file
 
 log = logging.getLogger(__name__)
 _COMMIT_SECONDS = 1.0

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from edge_runtime.decoding import IMAGE_SUFFIXES
 from edge_runtime.files import write_atomically
 from edge_runtime.library.embedded import embedded_keywords
 from edge_runtime.library.index import StrPath, stamp_of, writing
 from edge_runtime.library.query import Query, select
 from edge_runtime.library.xmp import EMPTY, Packet, XmpError
+from edge_runtime.pictures.decoding import IMAGE_SUFFIXES
 
 MAX_SIDECAR_BYTES = 16 << 20
 

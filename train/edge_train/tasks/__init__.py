@@ -1,6 +1,6 @@
 """All that differs between the album tagger and the age estimator."""
 
-from edge_train.tables import Table
+from edge_train.data.tables import Table
 from edge_train.tasks.age import Age
 from edge_train.tasks.album import Album, is_album_table
 from edge_train.tasks.base import Task

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from edge_runtime.alignment import Frame
 from edge_runtime.console import table as format_table
-from edge_runtime.decoding import Picture
+from edge_runtime.faces.alignment import Frame
+from edge_runtime.pictures.decoding import Picture
 from edge_runtime.results import AGES, expected_age
-from edge_train import augment
-from edge_train.tables import ListError, Row, Table, column_key, number
+from edge_train.data import augment
+from edge_train.data.tables import ListError, Row, Table, column_key, number
 from edge_train.tasks.base import Labels, Metrics, RowParser, Task, Thresholds
 
 # In order of preference: this is a model of apparent age.
@@ -106,10 +106,10 @@ class Age(Task):
     def unknown_target(self, labels: Labels) -> np.ndarray:
         return np.full(2, np.nan)
 
-    def teaching_loss(self, logits: Any, lessons: np.ndarray) -> Any:
+    def teaching_loss(self, logits: Any, teacher_logits: np.ndarray) -> Any:
         import paddle
 
-        return self.imitation_loss(logits, paddle.to_tensor(lessons))
+        return self.imitation_loss(logits, paddle.to_tensor(teacher_logits))
 
     def imitation_loss(self, logits: Any, teacher_logits: Any) -> Any:
         from paddle.nn import functional
@@ -124,7 +124,7 @@ class Age(Task):
         return expected_age(probabilities)[:, None]
 
     def choose_thresholds(
-        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, lessons: np.ndarray | None = None
+        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, teacher_logits: np.ndarray | None = None
     ) -> Thresholds:
         return ()
 

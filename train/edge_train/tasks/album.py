@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from edge_runtime.alignment import Frame
 from edge_runtime.console import table as format_table
-from edge_runtime.decoding import Picture
-from edge_train import augment
-from edge_train.tables import ListError, Row, Table, column_key, number, read_lines
+from edge_runtime.faces.alignment import Frame
+from edge_runtime.pictures.decoding import Picture
+from edge_train.data import augment
+from edge_train.data.tables import ListError, Row, Table, column_key, number, read_lines
 from edge_train.tasks.base import Labels, Metrics, RowParser, Task, Thresholds
 
 DEFAULT_LABELS = tuple(
@@ -136,11 +136,11 @@ class Album(Task):
     def unknown_target(self, labels: Labels) -> np.ndarray:
         return np.full(len(labels), -1, np.int8)
 
-    def teaching_loss(self, logits: Any, lessons: np.ndarray) -> Any:
+    def teaching_loss(self, logits: Any, teacher_logits: np.ndarray) -> Any:
         import paddle
 
-        wanted = paddle.to_tensor(self.probabilities(np.nan_to_num(lessons) / _TEMPERATURE))
-        known = paddle.to_tensor(np.isfinite(lessons).astype(np.float32))
+        wanted = paddle.to_tensor(self.probabilities(np.nan_to_num(teacher_logits) / _TEMPERATURE))
+        known = paddle.to_tensor(np.isfinite(teacher_logits).astype(np.float32))
         return _TEMPERATURE**2 * paddle.nn.functional.binary_cross_entropy_with_logits(
             logits / _TEMPERATURE, wanted, known
         )
@@ -155,11 +155,11 @@ class Album(Task):
         return probabilities
 
     def choose_thresholds(
-        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, lessons: np.ndarray | None = None
+        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, teacher_logits: np.ndarray | None = None
     ) -> Thresholds:
         """The best F1 on the validation list. A label that training saw only present, or only absent, gets None."""
-        if lessons is not None:
-            train = np.where((train >= 0) | np.isnan(lessons), train, lessons > 0)
+        if teacher_logits is not None:
+            train = np.where((train >= 0) | np.isnan(teacher_logits), train, teacher_logits > 0)
         trained = (train == 1).any(axis=0) & (train == 0).any(axis=0)
         return tuple(
             _best_threshold(answers[:, label], valid[:, label]) if trained[label] else None

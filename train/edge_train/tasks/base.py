@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from edge_runtime.alignment import Frame
-from edge_runtime.decoding import Picture
-from edge_train.tables import Row, Table
+from edge_runtime.faces.alignment import Frame
+from edge_runtime.pictures.decoding import Picture
+from edge_train.data.tables import Row, Table
 
 Labels = tuple[str, ...]
 Thresholds = tuple[float | None, ...]
@@ -54,7 +54,7 @@ class Task(ABC):
         """For an unlabelled picture. It counts in no loss."""
 
     @abstractmethod
-    def teaching_loss(self, logits: Any, lessons: np.ndarray) -> Any:
+    def teaching_loss(self, logits: Any, teacher_logits: np.ndarray) -> Any:
         """Against a teacher's logits for the same pictures before augmentation, NaN where it has none."""
 
     @abstractmethod
@@ -70,7 +70,7 @@ class Task(ABC):
 
     @abstractmethod
     def choose_thresholds(
-        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, lessons: np.ndarray | None = None
+        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, teacher_logits: np.ndarray | None = None
     ) -> Thresholds: ...
 
     @abstractmethod

@@ -1,0 +1,1 @@
+"""Writing a bundle's files, and publishing them."""

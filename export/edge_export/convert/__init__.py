@@ -1,0 +1,1 @@
+"""From a Paddle network to a float ONNX classifier."""

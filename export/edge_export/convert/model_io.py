@@ -1,0 +1,48 @@
+"""Between a static model's floats and the bundle's io: uint8 RGB pixels in, probabilities out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import TensorProto
+
+from edge_export.convert.graphs import INPUT, Graph
+from edge_train.models.registry import PIXEL_MEAN, PIXEL_STD
+from edge_train.tasks.base import Task
+
+
+@dataclass(frozen=True)
+class ModelIO:
+    """What a static model takes and returns. The mean and deviation are in levels of 255, in its colour order."""
+
+    mean: tuple[float, ...] = (PIXEL_MEAN,) * 3
+    std: tuple[float, ...] = (PIXEL_STD,) * 3
+    bgr: bool = False
+    returns_logits: bool = True
+
+    def inputs(self, pixels: np.ndarray) -> np.ndarray:
+        ordered = pixels[..., ::-1] if self.bgr else pixels
+        normalised = (ordered - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
+        return np.ascontiguousarray(normalised.transpose(0, 3, 1, 2))
+
+    def probabilities(self, outputs: np.ndarray, task: Task) -> np.ndarray:
+        return task.probabilities(outputs) if self.returns_logits else outputs
+
+    @property
+    def pixels_are_quantized_input(self) -> bool:
+        """Whether one scale and one zero point say exactly how pixels become the input."""
+        return not self.bgr and len({*self.mean}) == len({*self.std}) == 1 and self.mean[0] in range(256)
+
+    def wrap(self, inner: Graph, task: Task) -> Graph:
+        """The graph with normalisation before it and the task's activation after it."""
+        graph = inner.emptied()
+        graph.input = INPUT
+        x = graph.add("Transpose", INPUT, perm=[0, 3, 1, 2])
+        if self.bgr:
+            x = graph.add("Gather", x, np.array([2, 1, 0]), axis=1)
+        mean, std = (np.array(values, np.float32).reshape(3, 1, 1) for values in (self.mean, self.std))
+        x = graph.add("Sub", graph.add("Cast", x, to=TensorProto.FLOAT), mean)
+        graph.add("Mul", x, 1 / std, output=inner.input)
+        graph.nodes += inner.nodes
+        if self.returns_logits:
+            graph.output = graph.add(task.activation.title(), inner.output)
+        return graph

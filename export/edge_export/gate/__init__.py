@@ -1,0 +1,1 @@
+"""Holding a bundle to the model that it was made from."""

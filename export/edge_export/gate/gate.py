@@ -1,0 +1,160 @@
+"""The parity gate: a bundle, run as a device runs it, against the model that it was made from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from edge_export.convert.model_io import ModelIO
+from edge_export.convert.static import StaticModel
+from edge_export.gate.comparisons import Comparison, comparison_for
+from edge_export.gate.limits import Check, Limits
+from edge_export.int8.rewrite import conv_kernels
+from edge_export.sources import Reference
+from edge_export.splits import ExportSplits, targets_if_any
+from edge_runtime.analyzer import Analyzer
+from edge_runtime.bench import median_seconds
+from edge_runtime.bundle import PRECISIONS, Bundle
+from edge_runtime.self_test import self_test
+from edge_runtime.sessions import Session
+from edge_train.data.images import in_parallel, pixel_batches
+from edge_train.data.lists import Sample
+
+STATIC_FOLDER = "paddle"
+_FLOAT_PICTURES, _STATIC_INT8_PICTURES = 8, 48
+_DISAGREEMENTS = 24
+
+
+@dataclass(frozen=True)
+class Variant:
+    precision: str
+    size: int
+    accuracy: float | None
+    latency_ms: float
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    sample: Sample
+    before: str
+    after: str
+
+
+@dataclass
+class Verdict:
+    task: str
+    pictures: int
+    data: str
+    metric: str
+    accuracy: float | None
+    """The reference's, where there are labels."""
+    provenance: dict[str, Any]
+    checks: list[Check] = field(default_factory=list)
+    variants: list[Variant] = field(default_factory=list)
+    changes: dict[str, Any] = field(default_factory=dict)
+    """These and the disagreements are of the most compressed variant."""
+    disagreements: list[Disagreement] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+
+def answers_of(model: Reference, samples: Sequence[Sample]) -> np.ndarray:
+    return model.task.answers(model.predict(pixel_batches(samples, model.preprocessing, "Running the original")))
+
+
+def run_gate(
+    bundle: Bundle,
+    original: Reference,
+    data: ExportSplits,
+    limits: Limits,
+    *,
+    converted: Reference | None = None,
+    expected: np.ndarray | None = None,
+) -> Verdict:
+    """`converted` is the pruned model, if the bundle's is one. `expected` saves asking the original again."""
+    task, comparison, targets = original.task.name, comparison_for(original, limits), targets_if_any(data.gate)
+    entry, converted = bundle.model(task), converted or original
+    is_pruned = converted is not original
+    overall = comparison_for(original, limits.for_pruning()) if is_pruned else judge
+    expected = answers_of(original, data.gate) if expected is None else expected
+    accuracy = comparison.accuracy(expected, targets)
+    verdict = Verdict(task, len(data.gate), data.description, original.task.headline, accuracy, entry.provenance)
+
+    differing = [
+        key for key in ("labels", "thresholds", "preprocessing") if getattr(entry, key) != getattr(original, key)
+    ]
+    verdict.checks.append(
+        Check("manifest against original", "differences", len(differing), 0, note=", ".join(differing))
+    )
+    if len(entry.labels) != len(original.labels) or entry.preprocessing.size != original.preprocessing.size:
+        return verdict
+    verdict.checks += _float_checks(bundle, converted, data.gate[:_FLOAT_PICTURES], limits)
+
+    for precision in (precision for precision in reversed(PRECISIONS) if precision in entry.variants):
+        analyzer = Analyzer(bundle.folder, device="cpu", precision=precision)
+        answers = np.stack(list(in_parallel(partial(comparison.ask, analyzer), data.gate, f"Running {precision}")))
+        verdict.checks += overall.fidelity(f"{precision} against original", expected, answers, targets)
+        if precision == "float":
+            float_answers = answers
+        elif is_pruned:
+            verdict.checks += comparison.fidelity(f"{precision} against pruned float", float_answers, answers, None)
+        verdict.checks.append(comparison.against_constant(f"{precision} against a constant", answers, targets))
+        if precision == "int8":
+            verdict.checks += _int8_checks(analyzer, comparison, data.gate[:_STATIC_INT8_PICTURES], answers)
+        outcome = self_test(analyzer, task)
+        verdict.checks.append(Check(f"{precision} self-test", "difference", outcome.difference, outcome.limit))
+        verdict.variants.append(_measure(bundle, task, precision, comparison.accuracy(answers, targets)))
+        verdict.changes = comparison.changes(expected, answers, targets)
+        verdict.disagreements = [
+            Disagreement(
+                data.gate[i], comparison.caption(expected[i], answers[i]), comparison.caption(answers[i], expected[i])
+            )
+            for i in np.argsort(-comparison.distances(expected, answers))[:_DISAGREEMENTS]
+        ]
+    return verdict
+
+
+def _static_probabilities(bundle: Bundle, model: Reference, precision: str, samples: Sequence[Sample]) -> Any:
+    """None if the bundle's static models were left out."""
+    static = StaticModel.in_folder(bundle.folder / STATIC_FOLDER / f"{model.task.name}.{precision}")
+    if not all(file.exists() for file in static.files):
+        return None
+    io = ModelIO(**bundle.model(model.task.name).provenance["static_contract"])
+    batches = pixel_batches(samples, model.preprocessing, f"Running static {precision}", 7)  # Eight are 7 and 1.
+    return io.probabilities(static.run(map(io.inputs, batches)), model.task)
+
+
+def _float_checks(bundle: Bundle, model: Reference, samples: Sequence[Sample], limits: Limits) -> Iterator[Check]:
+    pixels = next(pixel_batches(samples, model.preprocessing, "Loading", len(samples)))
+    expected = model.predict(iter([pixels]))
+    session = Session(bundle.read(bundle.model(model.task.name).variants["float"]))
+    results = {
+        "float static model": _static_probabilities(bundle, model, "float", samples),
+        "float ONNX, batch 1": np.stack([session.predict(one) for one in pixels]),
+        f"float ONNX, batch {len(pixels)}": session.run(pixels)[0],
+    }
+    for name, found in results.items():
+        if found is not None:
+            yield Check(name, "probability difference", float(abs(found - expected).max()), limits.float_difference)
+
+
+def _int8_checks(
+    analyzer: Analyzer, comparison: Comparison, samples: Sequence[Sample], answers: np.ndarray
+) -> Iterator[Check]:
+    bundle, task = analyzer.bundle, comparison.model.task
+    if (static := _static_probabilities(bundle, comparison.model, "int8", samples)) is not None:
+        yield comparison.agreement("int8 against static int8", task.answers(static), answers[: len(samples)])
+    entry = bundle.model(task.name)
+    fused, unfused = conv_kernels(bundle.read(entry.variants["int8"]))
+    chosen = len(entry.provenance["int8"]["float_layers"])
+    yield Check("int8 kernels", "convolutions in float", unfused, chosen, note=f"{fused} run as int8")
+
+
+def _measure(bundle: Bundle, task: str, precision: str, accuracy: float | None) -> Variant:
+    entry = bundle.model(task)
+    model, pixels = bundle.read(entry.variants[precision]), np.full((entry.preprocessing.size,) * 2 + (3,), 128, "u1")
+    return Variant(precision, len(model), accuracy, 1000 * median_seconds(partial(Session(model).predict, pixels), 0.2))

@@ -1,0 +1,1 @@
+"""From a float classifier to an int8 one."""

@@ -1,0 +1,69 @@
+"""int8 for one model: PaddleSlim's calibration, paddle2onnx, and the rewrite."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edge_export.convert.float_graph import fold_into_convs
+from edge_export.convert.graphs import Graph
+from edge_export.convert.static import CALIBRATIONS, StaticModel
+from edge_export.gate import samples
+from edge_export.int8.rewrite import Calibrated, rewrite
+from edge_export.sources import Original
+from edge_export.splits import ExportSplits
+from edge_train.data.images import pixel_batches
+
+log = logging.getLogger(__name__)
+RECORDED = "recorded in the checkpoint"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    calibration: str
+    float_layers: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        layers = f"{len(self.float_layers)} in float: {', '.join(self.float_layers)}"
+        return f"calibration {self.calibration}, {layers if self.float_layers else 'every convolution in int8'}"
+
+
+class Quantizer:
+    def __init__(self, model: Original, static: StaticModel, graph: Graph, data: ExportSplits, scratch: Path) -> None:
+        self._model, self._static, self._graph, self._data, self._scratch = model, static, graph, data, scratch
+        self._statics: dict[Recipe, StaticModel] = {}
+        self._calibrated: dict[str, Calibrated] = {}
+
+    @property
+    def first_recipe(self) -> Recipe:
+        return Recipe(CALIBRATIONS[0] if self._data.tuning else RECORDED)
+
+    def static(self, recipe: Recipe) -> StaticModel:
+        if recipe not in self._statics:
+            model, folder = self._model, self._scratch / f"int8-{len(self._statics)}"
+            if recipe.calibration == RECORDED:
+                # PaddleSlim places its quantizers while it calibrates, so it gets inputs whose ranges are discarded.
+                inputs = model.io.inputs(samples.generated_pixels(model.preprocessing.size))
+                static = self._static.quantized(folder, inputs)
+                static.set_activation_ranges(model.activation_ranges)
+            else:
+                log.info("Quantizing with PaddleSlim on %d pictures: %s", len(self._data.calibration), recipe)
+                pixels = np.concatenate(list(pixel_batches(self._data.calibration, model.preprocessing, "Loading")))
+                static = self._static.quantized(
+                    folder, model.io.inputs(pixels), recipe.calibration, recipe.float_layers
+                )
+            self._statics[recipe] = static
+        return self._statics[recipe]
+
+    def calibrated(self, calibration: str) -> Calibrated:
+        if calibration not in self._calibrated:
+            converted = fold_into_convs(Graph.from_onnx(self.static(Recipe(calibration)).to_onnx()))
+            self._calibrated[calibration] = Calibrated.lift(converted, self._graph)
+        return self._calibrated[calibration]
+
+    def onnx(self, recipe: Recipe, limit_pairs: bool = True) -> bytes:
+        model, calibrated = self._model, self.calibrated(recipe.calibration)
+        wrapped = model.io.wrap(calibrated.graph, model.task)
+        graph = rewrite(wrapped, calibrated.ranges, model.io, recipe.float_layers, limit_pairs)
+        return model.to_onnx(graph)

@@ -1,0 +1,91 @@
+"""The search for an int8 recipe that keeps the answers, when the first one misses the gate."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from tqdm import tqdm
+
+from edge_export.convert.static import CALIBRATIONS
+from edge_export.gate.comparisons import Comparison
+from edge_export.int8.quantizer import Quantizer, Recipe
+from edge_export.splits import ExportSplits, targets_if_any
+from edge_runtime.parallel import available_cpus, ordered_map
+from edge_runtime.self_test import log_odds
+from edge_runtime.sessions import Session
+from edge_train.data.images import pixel_batches
+
+# A repair must stay within these shares of the limits on the search pictures, to have room on the gate's.
+_MARGINS = (0.7, 0.4)
+_RANKING_PICTURES = 16
+# With more of its convolutions in float than this, a model no longer deserves the name int8.
+_MOST_FLOAT = 0.5
+
+
+class Repair:
+    """It never sees the gate's pictures."""
+
+    def __init__(self, quantizer: Quantizer, float_model: bytes, comparison: Comparison, data: ExportSplits) -> None:
+        self._quantizer, self._comparison, self._targets = quantizer, comparison, targets_if_any(data.search)
+        self._pixels = np.concatenate(list(pixel_batches(data.search, comparison.model.preprocessing, "Loading")))
+        self._expected = self._run(float_model, self._pixels)
+        self._tried: dict[Recipe, np.ndarray] = {}
+
+    def recipes(self) -> Iterator[Recipe]:
+        """Ever more careful recipes, for as long as the caller's gate rejects them."""
+        offered = {self._quantizer.first_recipe}
+        best = min(map(Recipe, CALIBRATIONS), key=lambda recipe: self._error(self._probabilities(recipe)))
+        for margin in _MARGINS:
+            recipe = best if self._is_within(best, margin) else self._fewest_float_layers(best, margin)
+            if recipe not in offered:
+                offered.add(recipe)
+                yield recipe
+        if (last := self._with_worst(best, self._most_float)) not in offered:
+            yield last
+
+    @staticmethod
+    def _run(model: bytes, pixels: np.ndarray) -> np.ndarray:
+        return np.stack(list(ordered_map(Session(model).predict, pixels, available_cpus())))
+
+    def _probabilities(self, recipe: Recipe) -> np.ndarray:
+        if recipe not in self._tried:
+            self._tried[recipe] = self._run(self._quantizer.onnx(recipe), self._pixels)
+        return self._tried[recipe]
+
+    def _error(self, found: np.ndarray) -> float:
+        return float(np.mean((log_odds(found) - log_odds(self._expected[: len(found)])) ** 2))
+
+    def _is_within(self, recipe: Recipe, margin: float) -> bool:
+        before, after = map(self._comparison.model.task.answers, (self._expected, self._probabilities(recipe)))
+        checks = self._comparison.fidelity("search", before, after, self._targets)
+        return all(check.value <= margin * check.limit for check in checks)
+
+    @cached_property
+    def _ranked(self) -> list[str]:
+        """Layers by the error that each causes when it alone is int8, worst first."""
+        first = self._quantizer.first_recipe
+        layers, harm = self._quantizer.calibrated(first.calibration).layers, {}
+        for layer in tqdm(layers, "Ranking layers", leave=False, disable=None):
+            alone = replace(first, float_layers=tuple(other for other in layers if other != layer))
+            harm[layer] = self._error(self._run(self._quantizer.onnx(alone), self._pixels[:_RANKING_PICTURES]))
+        return sorted(layers, key=lambda layer: -harm[layer])
+
+    @property
+    def _most_float(self) -> int:
+        return int(len(self._ranked) * _MOST_FLOAT)
+
+    def _with_worst(self, recipe: Recipe, count: int) -> Recipe:
+        return replace(recipe, float_layers=tuple(self._ranked[:count]))
+
+    def _fewest_float_layers(self, recipe: Recipe, margin: float) -> Recipe:
+        """Doubles the number of worst layers until it is enough, then gives back each one that is not needed."""
+        count = 1
+        while not self._is_within(chosen := self._with_worst(recipe, count), margin):
+            if count >= self._most_float:
+                return chosen
+            count = min(2 * count, self._most_float)
+        for layer in reversed(chosen.float_layers):
+            fewer = replace(chosen, float_layers=tuple(other for other in chosen.float_layers if other != layer))
+            chosen = fewer if self._is_within(fewer, margin) else chosen
+        return chosen

@@ -1,0 +1,1 @@
+"""Removing channels, and recovering from it."""

@@ -1,0 +1,153 @@
+"""The models that go into an export, and that the gate holds the bundle to."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge_export.convert.graphs import Graph
+from edge_export.convert.model_io import ModelIO
+from edge_export.convert.static import StaticModel, StaticModelError
+from edge_runtime.bundle import Bundle
+from edge_runtime.errors import EdgeError
+from edge_runtime.pictures.preprocessing import Preprocessing
+from edge_runtime.sessions import Session
+from edge_train.checkpoint import Checkpoint, Lists
+from edge_train.models.registry import TEACHER_ONLY
+from edge_train.tasks import TASKS
+from edge_train.tasks.base import Labels, Task, Thresholds
+
+Batches = Iterator[np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reference(ABC):
+    task: Task
+    labels: Labels
+    thresholds: Thresholds
+    preprocessing: Preprocessing
+    terms: str = ""
+    lists: Lists | None = None
+    is_starter: bool = False
+    """The starters may be gated on the sample photos. A user's model needs pictures of its own kind."""
+
+    @abstractmethod
+    def predict(self, batches: Batches) -> np.ndarray:
+        """Probabilities for batches of uint8 NHWC pixels."""
+
+    def to_onnx(self, graph: Graph) -> bytes:
+        return graph.serialize(self.preprocessing.size, self.labels, self.thresholds)
+
+    def provenance(self) -> dict[str, Any]:
+        """Where it came from, for the manifest."""
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Original(Reference):
+    io: ModelIO = field(default_factory=ModelIO)
+    activation_ranges: dict[str, float] = field(default_factory=dict)
+
+    @abstractmethod
+    def to_static(self, folder: Path) -> StaticModel: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained(Original):
+    checkpoint: Checkpoint
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, is_starter: bool = False) -> "Trained":
+        if checkpoint.architecture.backbone == TEACHER_ONLY:
+            raise EdgeError(f"a {TEACHER_ONLY} checkpoint cannot be exported. Pass it to edge-train as --teacher")
+        names = ("task", "labels", "thresholds", "preprocessing", "terms", "lists", "activation_ranges")
+        return cls(checkpoint=checkpoint, is_starter=is_starter, **{name: getattr(checkpoint, name) for name in names})
+
+    def predict(self, batches: Batches) -> np.ndarray:
+        network = self.checkpoint.network()
+        return self.task.probabilities(np.concatenate([network.logits(batch) for batch in batches]))
+
+    def to_static(self, folder: Path) -> StaticModel:
+        return StaticModel.from_checkpoint(self.checkpoint, folder)
+
+    def provenance(self) -> dict[str, Any]:
+        source = "starter model" if self.is_starter else "edge-train checkpoint"
+        return {"source": source, "backbone": self.checkpoint.architecture.backbone, "pruning": self.checkpoint.pruning}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Imported(Original):
+    """A Paddle 2 static classifier that was made elsewhere."""
+
+    model: StaticModel
+
+    @classmethod
+    def of(
+        cls,
+        program: Path,
+        task: Task,
+        labels: Labels,
+        preprocessing: Preprocessing,
+        io: ModelIO,
+        threshold: float,
+    ) -> "Imported":
+        """Whether the model ends in its sigmoid or softmax is read from the model."""
+        if not (parameters := program.with_suffix(".pdiparams")).is_file():
+            raise EdgeError(f"{parameters}: missing. It holds the weights of {program.name}")
+        model, size = StaticModel(program.with_suffix("")), preprocessing.size
+        inputs, outputs, operators = model.signature()
+        if len(inputs) != 4 or any(
+            got not in (-1, want) for got, want in zip(inputs, (-1, 3, size, size), strict=True)
+        ):
+            raise StaticModelError(f"{program}: takes {inputs}, not [-1, 3, {size}, {size}] (any batch size, NCHW)")
+        if outputs[1:] != [len(labels)]:
+            raise StaticModelError(f"{program}: returns {outputs}, but there are {len(labels)} labels")
+        if any("quantize" in operator for operator in operators):
+            raise StaticModelError(f"{program}: is already quantized. Start from the float model")
+        last = next(operator for operator in reversed(operators) if operator not in ("fetch", "scale", "assign"))
+        if last in ("sigmoid", "softmax") and last != task.activation:
+            raise StaticModelError(
+                f"{program}: ends in {last}, but {task.name} needs {task.activation} or plain logits"
+            )
+        return cls(
+            task=task,
+            labels=labels,
+            thresholds=task.uniform_thresholds(len(labels), threshold),
+            preprocessing=preprocessing,
+            io=replace(io, returns_logits=last != task.activation),
+            model=model,
+        )
+
+    def predict(self, batches: Batches) -> np.ndarray:
+        return self.io.probabilities(self.model.run(map(self.io.inputs, batches)), self.task)
+
+    def to_static(self, folder: Path) -> StaticModel:
+        return self.model.copied(folder)
+
+    def provenance(self) -> dict[str, Any]:
+        return {"source": "Paddle static model"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BundledFloat(Reference):
+    """A bundle's own float model, for a gate that has no checkpoint."""
+
+    model: bytes
+
+    @classmethod
+    def of(cls, bundle: Bundle, task: str) -> "BundledFloat":
+        entry = bundle.model(task)
+        return cls(
+            task=TASKS[task],
+            labels=entry.labels,
+            thresholds=entry.thresholds,
+            preprocessing=entry.preprocessing,
+            model=bundle.read(entry.variants["float"]),
+        )
+
+    def predict(self, batches: Batches) -> np.ndarray:
+        session = Session(self.model)
+        return np.concatenate([session.run(batch)[0] for batch in batches])

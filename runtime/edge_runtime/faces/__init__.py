@@ -1,0 +1,1 @@
+"""Finding faces, and framing them for a classifier."""

@@ -1,0 +1,48 @@
+"""Framing a face for the age model. Points are complex numbers, x + iy, so a similarity is a multiply and an add."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from edge_runtime.pictures.decoding import Picture
+
+# Eyes, nose and mouth corners in an aligned UTKFace crop, as fractions of its side.
+_TEMPLATE = np.array([0.297 + 0.286j, 0.690 + 0.286j, 0.4935 + 0.507j, 0.325 + 0.674j, 0.664 + 0.674j])
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A square in the full-size picture: its top left corner, and its top edge as a vector."""
+
+    corner: complex
+    edge: complex
+
+    @classmethod
+    def from_landmarks(cls, landmarks: np.ndarray) -> "Frame":
+        """The least-squares fit of the template to five (x, y) landmarks."""
+        points = landmarks[:, 0] + 1j * landmarks[:, 1]
+        template = _TEMPLATE - _TEMPLATE.mean()
+        edge = (template.conj() * (points - points.mean())).sum() / (abs(template) ** 2).sum()
+        return cls(complex(points.mean() - edge * _TEMPLATE.mean()), complex(edge))
+
+    def moved(self, zoom: float = 1, turn: float = 0, shift: complex = 0) -> "Frame":
+        """Scaled and turned (radians) about its centre, and shifted by fractions of its side."""
+        edge = self.edge * zoom * complex(math.cos(turn), math.sin(turn))
+        return Frame(self.corner + self.edge * (0.5 + 0.5j + shift) - edge * (0.5 + 0.5j), edge)
+
+    def scale_for(self, size: int) -> float:
+        """The fraction of the picture's full size at which this frame spans `size` pixels."""
+        return size / max(abs(self.edge), 1)
+
+
+def cut_frame(picture: Picture, frame: Frame, size: int) -> Image.Image:
+    """The frame's content as a square image, black where it leaves the picture."""
+    # Pillow's warp does not antialias: warp at about the source's resolution, and let the resize do it.
+    side = max(size, round(abs(frame.edge) * picture.scale))
+    x, y = picture.scale, picture.image.height / picture.size[1]
+    step, corner = frame.edge / side, frame.corner
+    matrix = (step.real * x, -step.imag * x, corner.real * x, step.imag * y, step.real * y, corner.imag * y)
+    warped = picture.image.transform((side, side), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
+    return warped.resize((size, size), Image.Resampling.BILINEAR)

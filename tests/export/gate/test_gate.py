@@ -1,0 +1,121 @@
+"""Faults are put into the bundle just before the gate looks at it."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+from edge_export.bundling.assembly import Assembly
+from edge_export.convert.graphs import INPUT, Graph
+from edge_export.gate.limits import Limits
+from edge_export.pipeline import Options, export, parity
+from edge_export.sources import Trained
+from edge_export.splits import DataOptions
+from edge_runtime.bundle import Bundle
+from edge_train.checkpoint import Checkpoint
+
+
+def swap_colours(graph):
+    graph.input = "swapped"
+    graph.add("Gather", "swapped", np.array([2, 1, 0]), axis=3, output=INPUT)
+    graph.nodes.insert(0, graph.nodes.pop())
+
+
+def shuffle_labels(graph):
+    count = graph.constants[
+        next(node for node in graph.nodes if node.op == "Add" and node.output == graph.nodes[-1].inputs[0]).inputs[1]
+    ].size
+    graph.output = graph.add("Gather", graph.output, np.random.default_rng(3).permutation(count), axis=1)
+
+
+def misnormalise(graph):
+    mean_or_zero_point = next(node for node in graph.nodes if node.op in ("Sub", "DequantizeLinear")).inputs[-1]
+    graph.constants[mean_or_zero_point] = np.zeros_like(graph.constants[mean_or_zero_point])
+
+
+def damage_a_weight(graph):
+    name = [name for name, value in graph.constants.items() if value.ndim == 4][3]
+    graph.constants[name] = np.flip(graph.constants[name], axis=0).copy()
+
+
+def make_constant(graph):
+    name = next(name for name, value in graph.constants.items() if value.ndim == 2)
+    graph.constants[name] = graph.constants[name] * 0
+
+
+FAULTS = [swap_colours, shuffle_labels, misnormalise, damage_a_weight, make_constant]
+
+
+def spoiled(data, fault, model):
+    fault(graph := Graph.from_onnx(onnx.load_from_string(data)))
+    return model.to_onnx(graph)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def previous(exported, tmp_path):
+    return shutil.copytree(exported, tmp_path / "bundle")
+
+
+@pytest.fixture(scope="module")
+def models(trained):
+    return {task: Trained.of(Checkpoint.load(folder / "checkpoint")) for task, folder in trained.items()}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_faulty_export_is_rejected_and_the_previous_bundle_survives(models, previous, fault, monkeypatch):
+    add_model, before = Assembly.add_model, contents(previous)
+
+    def add_spoiled(self, model, variants, *others):
+        add_model(self, model, {"float": spoiled(variants["float"], fault, model)}, *others)
+
+    monkeypatch.setattr(Assembly, "add_model", add_spoiled)
+    outcome = export([models["album"]], Options(previous, drop_others=True))
+    assert not outcome.passed
+    assert contents(previous) == before
+    assert json.loads((outcome.report / "parity.json").read_text())["passed"] is False
+    assert "<failure" in (outcome.report / "parity.xml").read_text()
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_int8_alone_is_caught_without_labels(trained, models, previous, fault, tmp_path):
+    shutil.rmtree(previous / "paddle")
+    for task, model in models.items():
+        (file := previous / f"{task}.int8.onnx").write_bytes(spoiled(file.read_bytes(), fault, model))
+    entries = Bundle.describe(previous).models
+    entries = {task: replace(e, variants={p: e.variants[p] for p in ("float", "int8")}) for task, e in entries.items()}
+    Bundle.seal(previous, entries, None, {})
+    data = DataOptions([f"{task}={folder / 'img'}" for task, folder in trained.items()])
+    for verdict in parity(previous, [], data, Limits(), tmp_path / "report").verdicts:
+        failed = {check.comparison for check in verdict.checks if not check.passed}
+        assert "int8 against original" in failed
+        assert not any(comparison.startswith("float") for comparison in failed)
+
+
+def test_labels_shuffled_in_the_manifest_are_caught(models, previous, tmp_path):
+    entry = Bundle.describe(previous).models["album"]
+    Bundle.seal(
+        previous, {"album": replace(entry, labels=entry.labels[::-1], variants={"float": "album.float.onnx"})}, None, {}
+    )
+    (verdict,) = parity(previous, [models["album"]], DataOptions(), Limits(), tmp_path / "report").verdicts
+    assert {"differences", "mAP drop", "flipped tags"} <= {
+        check.measure for check in verdict.checks if not check.passed
+    }
+
+
+@pytest.mark.parametrize(("task", "labelled"), [("album", False), ("age", True)])
+def test_a_constant_checkpoint_fails_only_the_row_that_is_there_for_it(trained, models, tmp_path, task, labelled):
+    checkpoint = models[task].checkpoint
+    constant = replace(
+        checkpoint, weights=checkpoint.weights | {"classifier.weight": 0 * checkpoint.weights["classifier.weight"]}
+    )
+    data = DataOptions([] if labelled else [str(trained[task] / "img")])
+    (verdict,) = export([Trained.of(constant)], Options(tmp_path / "out", data=data)).verdicts
+    assert [check.comparison for check in verdict.checks if not check.passed] == ["float against a constant"]
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,1 @@
+"""From what users have to checked samples, and from samples to pixels."""

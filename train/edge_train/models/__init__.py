@@ -1,0 +1,1 @@
+"""The networks, their published weights, and the devices that they run on."""

@@ -1,0 +1,1 @@
+"""Quicker ways than Paddle's own to run the same networks on a CPU."""

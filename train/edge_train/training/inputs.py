@@ -1,0 +1,55 @@
+"""Where a training step's features come from: augmented pictures through the trunk, or a cache on disk."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import paddle
+
+from edge_train.data.images import load_picture, pixel_batches
+from edge_train.data.lists import Sample
+from edge_train.models.network import Network
+from edge_train.tasks.base import Task
+from edge_train.training.settings import Settings
+
+
+class Inputs(Protocol):
+    def load(self, index: int, random: np.random.Generator) -> np.ndarray:
+        """One sample's input. Called from several threads."""
+
+    def features(self, batch: np.ndarray) -> Any: ...
+
+
+class AugmentedPictures:
+    def __init__(self, network: Network, samples: Sequence[Sample], task: Task, settings: Settings) -> None:
+        self._network, self._samples, self._task, self._settings = network, samples, task, settings
+
+    def load(self, index: int, random: np.random.Generator) -> np.ndarray:
+        sample, settings = self._samples[index], self._settings
+        picture = load_picture(sample, settings.preprocessing)
+        size = settings.train_size or round(settings.size * self._task.train_scale)
+        return np.asarray(self._task.augment(picture, sample.frame, size, random))
+
+    def features(self, batch: np.ndarray) -> Any:
+        return self._network.features(batch)
+
+
+class CachedFeatures:
+    """A frozen trunk's features, computed once."""
+
+    def __init__(self, network: Network, samples: Sequence[Sample], settings: Settings) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - It lives as long as the feed.
+        self._row_bytes = 4 * network.classifier.weight.shape[0]
+        network.eval()
+        with paddle.no_grad():
+            for batch in pixel_batches(samples, settings.preprocessing, "Caching features"):
+                self._file.write(network.features(batch).numpy().tobytes())
+        self._file.flush()
+
+    def load(self, index: int, random: np.random.Generator | None = None) -> np.ndarray:
+        return np.frombuffer(os.pread(self._file.fileno(), self._row_bytes, index * self._row_bytes), np.float32)
+
+    def features(self, batch: np.ndarray) -> Any:
+        return paddle.to_tensor(batch)

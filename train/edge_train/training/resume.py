@@ -1,0 +1,54 @@
+"""The state that --resume continues from. It is one file, so that it is replaced in one step."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from edge_runtime.files import write_atomically
+from edge_train.checkpoint import CheckpointError
+from edge_train.training.loop import Loop
+
+VERSION = 1
+FILE = "resume.safetensors"
+_AVERAGE = "average."
+
+
+@dataclass
+class Progress:
+    run: dict[str, Any]
+    """The settings and a digest of the data, which must not change on the way."""
+    history: list[dict[str, float]] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    """Of the current epoch's steps."""
+    average: dict[str, np.ndarray] = field(default_factory=dict)
+    """The mean of the weights that the last epochs ended with."""
+
+
+def save(folder: Path, loop: Loop, progress: Progress) -> None:
+    record = {"version": VERSION, "step": loop.step, "progress": asdict(replace(progress, average={}))}
+    arrays = loop.network.arrays() | loop.optimizer_arrays()
+    arrays |= {_AVERAGE + name: array for name, array in progress.average.items()}
+    write_atomically(folder / FILE, safetensors.numpy.save(arrays, {"state": json.dumps(record)}))
+
+
+def restore(folder: Path, loop: Loop, run: dict[str, Any]) -> Progress:
+    file = folder / FILE
+    try:
+        with safetensors.safe_open(file, "np") as stored:
+            record = json.loads(stored.metadata()["state"])
+        if record["version"] > VERSION:
+            raise CheckpointError(f"{file}: format {record['version']} is newer than this edge-album. Upgrade it")
+        progress = Progress(**record["progress"])
+        if changed := [f"{key} was {old}, is {run[key]}" for key, old in progress.run.items() if run[key] != old]:
+            raise CheckpointError(f"{folder}: cannot resume a different run ({'; '.join(changed)})")
+        arrays = safetensors.numpy.load_file(file)
+        loop.network.load_arrays(arrays)
+        progress.average = {name.removeprefix(_AVERAGE): arrays[name] for name in arrays if name.startswith(_AVERAGE)}
+        loop.restore(record["step"], arrays)
+    except (KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
+        raise CheckpointError(f"{file}: damaged ({error})") from error
+    return progress
