@@ -1,3 +1,15 @@
 """From checkpoints to a bundle: pruning, quantization, ONNX and the parity gate."""
 
+from typing import TYPE_CHECKING
+
 import edge_train  # noqa: F401 - It prepares the process for Paddle.
+from edge_runtime.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from edge_export import starters
+    from edge_export.pipeline import GateResult, export, parity
+
+__all__ = ["GateResult", "export", "parity", "starters"]
+__getattr__ = lazy_names(
+    __name__, GateResult="pipeline:GateResult", export="pipeline:export", parity="pipeline:parity", starters="starters"
+)

@@ -1,160 +1,244 @@
 """The export: prune, static model, ONNX, int8, gate, publish."""
 
 import logging
+import os
 import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+
+import onnx_ir as ir
 
 from edge_export.bundling import staging
-from edge_export.bundling.assembly import REPORT_FOLDER, Assembly
+from edge_export.bundling.assembly import REPORT_FOLDER, Assembly, Conversion
 from edge_export.convert.float_graph import fold_into_convs, to_fp16
-from edge_export.convert.graphs import Graph
+from edge_export.convert.static import StaticModel
 from edge_export.gate import report
-from edge_export.gate.comparisons import comparison_for
 from edge_export.gate.gate import Verdict, answers_of, run_gate
 from edge_export.gate.limits import Limits
-from edge_export.int8.quantizer import Quantizer, Recipe
+from edge_export.int8.quantizer import Quantizer, Recipe, quantized_transformer
 from edge_export.int8.repair import Repair
 from edge_export.pruning.prune import Pruning, pruned
-from edge_export.sources import BundledFloat, Original, Reference, Trained
-from edge_export.splits import DataOptions, ExportSplits, export_data, gate_data
-from edge_runtime.bundle import Bundle
-from edge_runtime.errors import EdgeError
-from edge_train.models.devices import use_device
+from edge_export.sources import BundledFloat, Model, Original, Reference, Trained, original_of
+from edge_export.splits import DataOptions, ExportSplits, Source, export_data, gate_data
+from edge_export.starters import starters
+from edge_export.tasks import comparison_for
+from edge_runtime.bundle import PRECISIONS, Bundle
+from edge_runtime.errors import CallError, EdgeError
+from edge_train.data.images import Framing
+from edge_train.models.devices import on_device
 
 log = logging.getLogger(__name__)
+Place = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class Options:
-    out: Path = Path("bundle")
-    quantize: Sequence[str] = ()
-    """`int8`, `fp16`, both or neither."""
-    pruning: Pruning | None = None
-    data: DataOptions = field(default_factory=DataOptions)
-    limits: Limits = field(default_factory=Limits)
-    repair: bool = True
-    drop_others: bool = False
+class _Options:
+    out: Path
+    quantize: Sequence[str]
+    pruning: Pruning | None
+    data: DataOptions
+    limits: Limits
+    repair: bool
 
 
 @dataclass(frozen=True)
 class GateResult:
     verdicts: list[Verdict]
     report: Path
-    disagreements: Path | None = None
+    """The folder with parity.html, parity.json and parity.xml."""
+    disagreements: Path
 
     @property
     def passed(self) -> bool:
         return all(verdict.passed for verdict in self.verdicts)
 
 
-def export(originals: Sequence[Original], options: Options) -> GateResult:
-    """Publish a bundle at `options.out` if, and only if, it passes the gate."""
-    out = options.out.resolve()
-    tasks = _distinct_tasks(originals)
-    options.data.check(originals)
-    staging.check_destination(out, tasks, options.drop_others)
-    use_device("cpu")
-    with staging.workshop(out) as scratch:
+def export(
+    *models: Model,
+    out: Place = "bundle",
+    quantize: str | Sequence[str] = (),
+    prune: float | None = None,
+    recovery_steps: int | None = None,
+    data: Place | Iterable[Place] = (),
+    calibration: Place | Iterable[Place] = (),
+    images: Path | None = None,
+    crops: bool | None = None,
+    face_detector: Path | None = None,
+    limits: Mapping[str, float] | None = None,
+    repair: bool = True,
+    drop_others: bool = False,
+    lean: bool = False,
+) -> GateResult:
+    """What `edge-export` does, with its options by their names. It publishes at `out` only if the gate passes."""
+    originals, target = [*map(original_of, models)] or starters(), Path(out).resolve()
+    tasks, precisions = _distinct_tasks(originals), [quantize] if isinstance(quantize, str) else quantize
+    sources = DataOptions(
+        _sources(data, originals), _sources(calibration, originals), images, Framing(crops, face_detector)
+    )
+    pruning = Pruning(prune, Pruning.recovery_steps if recovery_steps is None else recovery_steps) if prune else None
+    options = _Options(target, precisions, pruning, sources, Limits().with_changes(limits or {}), repair)
+    _check(originals, options, recovery_steps)
+    staging.check_destination(target, tasks, drop_others)
+    with on_device("cpu"), staging.workshop(target) as scratch:
         assembly = Assembly(scratch / "bundle")
         assembly.folder.mkdir()
         if any(original.task.of_faces for original in originals):
-            assembly.add_detector(options.data.framing.detector, out)
-        data = [_choose_data(original, options, assembly, scratch) for original in originals]
-        verdicts = [_export_one(*pair, options, assembly, scratch) for pair in zip(originals, data, strict=True)]
+            assembly.add_detector(sources.framing.detector, target)
+        splits = [_choose_pictures(original, options, assembly, scratch) for original in originals]
+        verdicts = [_export_one(*pair, options, assembly, scratch) for pair in zip(originals, splits, strict=True)]
 
-        passed, failure = all(verdict.passed for verdict in verdicts), staging.beside(out, "failed")
+        passed, failure = all(verdict.passed for verdict in verdicts), staging.beside(target, "failed")
         report.write_reports(verdicts, assembly.folder / REPORT_FOLDER if passed else failure)
-        report.write_disagreements(verdicts, private := staging.beside(out, "disagreements.html"))
+        report.write_disagreements(verdicts, private := staging.beside(target, "disagreements.html"))
         if passed:
+            if lean:
+                assembly.make_lean()
             assembly.seal()
-            staging.check_destination(out, tasks, options.drop_others)
-            staging.publish(assembly.folder, out)
+            staging.check_destination(target, tasks, drop_others)
+            staging.publish(assembly.folder, target)
             report.remove_reports(failure)
-    return GateResult(verdicts, out / REPORT_FOLDER if passed else failure, private)
+    return GateResult(verdicts, target / REPORT_FOLDER if passed else failure, private)
 
 
-def _export_one(original: Original, data: ExportSplits, options: Options, assembly: Assembly, scratch: Path) -> Verdict:
-    task, model = original.task, original
-    log.info("Exporting the %s model. The gate has %d pictures: %s", task.name, len(data.gate), data.description)
-    if options.pruning:
-        model = pruned(original, data, options.pruning, staging.beside(options.out.resolve(), f"pruned-{task.name}"))
-    provenance: dict[str, Any] = model.provenance()
-    statics = {"float": model.to_static(scratch / task.name / "float")}
-    graph = fold_into_convs(Graph.from_onnx(statics["float"].to_onnx()))
-    wrapped = model.io.wrap(graph, task)
+def _export_one(
+    original: Original, splits: ExportSplits, options: _Options, assembly: Assembly, scratch: Path
+) -> Verdict:
+    log.info(
+        "Exporting the %s model. The gate has %d pictures: %s", original.task.name, len(splits.gate), splits.description
+    )
+    model = _prune(original, splits, options)
+    graph, conversion = _convert(model, options, scratch / model.task.name)
+    gate = _gate(original, splits, options, assembly)
+    if "int8" not in options.quantize:
+        return gate(conversion)
+    return _first_to_pass(_quantize(conversion, graph, splits, options, scratch / model.task.name), gate)
+
+
+def _prune(original: Original, splits: ExportSplits, options: _Options) -> Original:
+    if not (options.pruning and isinstance(original, Trained)):
+        return original
+    return pruned(original, splits, options.pruning, staging.beside(options.out, f"pruned-{original.task.name}"))
+
+
+def _convert(model: Original, options: _Options, scratch: Path) -> tuple[ir.Model, Conversion]:
+    static = model.to_static(scratch / "float")
+    graph = fold_into_convs(static.to_onnx())
+    wrapped = model.io.wrap(graph, model.task)
     variants = {"float": model.to_onnx(wrapped)}
     if "fp16" in options.quantize:
         variants["fp16"] = model.to_onnx(to_fp16(wrapped))
-    expected = answers_of(original, data.gate)
+    return graph, Conversion(model, variants, {"float": static}, model.provenance())
 
-    def gate() -> Verdict:
-        assembly.add_model(model, variants, statics, provenance)
-        return run_gate(assembly.seal(), original, data, options.limits, converted=model, expected=expected)
 
-    if "int8" not in options.quantize:
-        return gate()
-    quantizer = Quantizer(model, statics["float"], graph, data, scratch / task.name)
+def _quantize(
+    floats: Conversion, graph: ir.Model, splits: ExportSplits, options: _Options, scratch: Path
+) -> Iterator[tuple[Recipe, Conversion]]:
+    """Ever more careful int8 forms, for as long as the gate rejects them."""
+    model = floats.model
+
+    def attempt(recipe: Recipe, onnx: bytes, **static: StaticModel) -> tuple[Recipe, Conversion]:
+        provenance = floats.provenance | {"int8": {**asdict(recipe), "pictures": len(splits.calibration)}}
+        return recipe, Conversion(model, floats.variants | {"int8": onnx}, floats.statics | static, provenance)
+
+    if model.is_transformer:
+        yield attempt(*quantized_transformer(model, graph))
+        return
+    quantizer = Quantizer(model, floats.statics["float"], graph, splits, scratch)
+    yield attempt(first := quantizer.first_recipe, quantizer.onnx(first), int8=quantizer.static(first))
+    if options.repair and splits.search:
+        log.info("Searching for a repair on %d other pictures", len(splits.search))
+        for recipe in Repair(
+            quantizer, floats.variants["float"], comparison_for(model, options.limits), splits
+        ).recipes():
+            yield attempt(recipe, quantizer.onnx(recipe), int8=quantizer.static(recipe))
+
+
+def _gate(
+    original: Original, splits: ExportSplits, options: _Options, assembly: Assembly
+) -> Callable[[Conversion], Verdict]:
+    comparison = comparison_for(original, options.limits)
+    expected = None if original.is_transformer else answers_of(original, splits.gate)
+
+    def gate(conversion: Conversion) -> Verdict:
+        assembly.add_model(conversion)
+        return run_gate(assembly.seal(), comparison, splits.pictures, converted=conversion.model, expected=expected)
+
+    return gate
+
+
+def _first_to_pass(attempts: Iterator[tuple[Recipe, Conversion]], gate: Callable[[Conversion], Verdict]) -> Verdict:
     rejected: list[str] = []
-    for recipe in _recipes(quantizer, variants["float"], model, data, options):
-        variants["int8"], statics["int8"] = quantizer.onnx(recipe), quantizer.static(recipe)
-        provenance["int8"] = {**asdict(recipe), "pictures": len(data.calibration), "rejected": list(rejected)}
-        verdict = gate()
+    for recipe, conversion in attempts:
+        conversion.provenance["int8"]["rejected"] = list(rejected)
+        verdict = gate(conversion)
         failures = [check for check in verdict.checks if not check.passed]
-        if not failures or any(not check.comparison.startswith("int8") for check in failures):
+        if not failures or any(check.precision != "int8" for check in failures):
             break  # Other recipes can only mend what int8 broke.
         rejected.append(f"{recipe}: {failures[0].measure} {failures[0].value:.4g}, needs {failures[0].bound}")
         log.info("int8 misses the gate with %s", rejected[-1])
-    log.info("int8 %s: %s", task.name, recipe)
+    log.info("int8 %s: %s", verdict.task, recipe)
     return verdict
 
 
-def _recipes(
-    quantizer: Quantizer, float_model: bytes, model: Original, data: ExportSplits, options: Options
-) -> Iterator[Recipe]:
-    yield quantizer.first_recipe
-    if options.repair and data.search:
-        log.info("Searching for a repair on %d other pictures", len(data.search))
-        yield from Repair(quantizer, float_model, comparison_for(model, options.limits), data).recipes()
+def _check(originals: Sequence[Original], options: _Options, recovery_steps: int | None) -> None:
+    if unknown := set(options.quantize) - set(PRECISIONS):
+        raise CallError(f"there is no precision {unknown.pop()!r}: quantize to int8, fp16 or both")
+    if options.pruning is None and recovery_steps is not None:
+        raise CallError("--recovery-steps goes with --prune")
+    if options.pruning and not all(isinstance(one, Trained) and not one.is_transformer for one in originals):
+        raise EdgeError("--prune needs a convolutional checkpoint of edge-train, which it can fine-tune")
 
 
-def _choose_data(original: Original, options: Options, assembly: Assembly, scratch: Path) -> ExportSplits:
+def _choose_pictures(original: Original, options: _Options, assembly: Assembly, scratch: Path) -> ExportSplits:
     pruning = options.pruning is not None
-    if pruning and not isinstance(original, Trained):
-        raise EdgeError("--prune needs a checkpoint of edge-train: a static model cannot be fine-tuned")
     chosen = replace(options.data, framing=replace(options.data.framing, detector=assembly.detector))
-    calibrating = pruning or ("int8" in options.quantize and not original.activation_ranges)
-    return export_data(original, chosen, scratch, calibrating, pruning)
+    calibrating = "int8" in options.quantize and not original.activation_ranges and not original.is_transformer
+    return export_data(original, chosen, scratch, pruning or calibrating, pruning)
+
+
+def _sources(arguments: Place | Iterable[Place], models: Sequence[Reference]) -> list[Source]:
+    return [Source.of(one, models) for one in ([arguments] if isinstance(arguments, str | os.PathLike) else arguments)]
 
 
 def _distinct_tasks(models: Sequence[Reference]) -> list[str]:
-    tasks = [model.task.name for model in models]
-    if not tasks or len(set(tasks)) < len(tasks):
+    if len(set(tasks := [model.task.name for model in models])) < len(tasks):
         raise EdgeError(f"a bundle holds one model for each of its tasks, and these are: {', '.join(tasks)}")
     return tasks
 
 
 def parity(
-    folder: Path, originals: Sequence[Reference], options: DataOptions, limits: Limits, reports: Path
+    bundle: Place,
+    *models: Model,
+    data: Place | Iterable[Place] = (),
+    images: Path | None = None,
+    crops: bool | None = None,
+    face_detector: Path | None = None,
+    limits: Mapping[str, float] | None = None,
+    report_folder: Place | None = None,
 ) -> GateResult:
-    """The gate again. A model with no original is held to the bundle's own float model."""
-    bundle = Bundle.open(folder)
-    given = dict(zip(_distinct_tasks(originals), originals, strict=True)) if originals else {}
-    floats = {task: BundledFloat.of(bundle, task) for task in (*bundle.models, *given)}
-    options.check(list(floats.values()))
-    if bundle.detector and not options.framing.detector:
-        options = replace(options, framing=replace(options.framing, detector=bundle.folder / bundle.detector))
-    use_device("cpu")
-    verdicts = []
-    with tempfile.TemporaryDirectory() as scratch:
-        for task, own in floats.items():
-            original = given.get(task, own)
+    """What `edge-parity` does: the gate again. A model with no original is held to the bundle's own float model."""
+    opened, originals = Bundle.open(bundle), [*map(original_of, models)]
+    reports = Path(report_folder) if report_folder else staging.beside(opened.folder.resolve(), "parity")
+    if reports.resolve().is_relative_to(opened.folder.resolve()):
+        raise CallError("--report must be outside the bundle, whose files are fixed by their hashes")
+    given: dict[str, Reference] = dict(zip(_distinct_tasks(originals), originals, strict=True))
+    references = [given.get(task) or BundledFloat.of(opened, task) for task in {**opened.models, **given}]
+    detector = face_detector or (opened.folder / opened.detector if opened.detector else None)
+    options, verdicts = DataOptions(_sources(data, references), (), images, Framing(crops, detector)), []
+    with on_device("cpu"), tempfile.TemporaryDirectory() as scratch:
+        for original in references:
+            entry, converted = opened.model(original.task.name), original
             # A pruned bundle's float model is not meant to equal the checkpoint from before pruning.
-            pruning = bundle.model(task).provenance.get("pruning")
-            converted = own if pruning and pruning != original.provenance().get("pruning") else original
-            data = gate_data(original, options, Path(scratch), allow_samples=True)
-            verdicts.append(run_gate(bundle, original, data, limits, converted=converted))
-    report.write_reports(verdicts, reports)
-    return GateResult(verdicts, reports)
+            if original.task.name in given and entry.provenance.get("pruning") not in (
+                None,
+                {},
+                original.provenance().get("pruning"),
+            ):
+                converted = BundledFloat.of(opened, original.task.name)
+            pictures = gate_data(original, options, Path(scratch), allow_samples=True).pictures
+            comparison = comparison_for(original, Limits().with_changes(limits or {}))
+            verdicts.append(run_gate(opened, comparison, pictures, converted=converted))
+        report.write_reports(verdicts, reports)
+        report.write_disagreements(verdicts, private := reports / "disagreements.html")
+    return GateResult(verdicts, reports, private)

@@ -1,5 +1,6 @@
 """The models that go into an export, and that the gate holds the bundle to."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -7,18 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 
-from edge_export.convert.graphs import Graph
+from edge_export.convert.graphs import serialize
 from edge_export.convert.model_io import ModelIO
-from edge_export.convert.static import StaticModel, StaticModelError
+from edge_export.convert.static import StaticModel
 from edge_runtime.bundle import Bundle
 from edge_runtime.errors import EdgeError
 from edge_runtime.pictures.preprocessing import Preprocessing
 from edge_runtime.sessions import Session
-from edge_train.checkpoint import Checkpoint, Lists
-from edge_train.models.registry import TEACHER_ONLY
+from edge_train.checkpoint import Checkpoint, is_starter
+from edge_train.data.samples import Labels
+from edge_train.data.splits import Lists
+from edge_train.models.conversion import StaticModelError
 from edge_train.tasks import TASKS
-from edge_train.tasks.base import Labels, Task, Thresholds
+from edge_train.tasks.base import Task, Thresholds
 
 Batches = Iterator[np.ndarray]
 
@@ -31,6 +35,7 @@ class Reference(ABC):
     preprocessing: Preprocessing
     terms: str = ""
     lists: Lists | None = None
+    is_transformer: bool = False
     is_starter: bool = False
     """The starters may be gated on the sample photos. A user's model needs pictures of its own kind."""
 
@@ -38,8 +43,8 @@ class Reference(ABC):
     def predict(self, batches: Batches) -> np.ndarray:
         """Probabilities for batches of uint8 NHWC pixels."""
 
-    def to_onnx(self, graph: Graph) -> bytes:
-        return graph.serialize(self.preprocessing.size, self.labels, self.thresholds)
+    def to_onnx(self, wrapped: ir.Model) -> bytes:
+        return serialize(wrapped, self.preprocessing.size, self.labels, self.thresholds)
 
     def provenance(self) -> dict[str, Any]:
         """Where it came from, for the manifest."""
@@ -61,10 +66,10 @@ class Trained(Original):
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, is_starter: bool = False) -> "Trained":
-        if checkpoint.architecture.backbone == TEACHER_ONLY:
-            raise EdgeError(f"a {TEACHER_ONLY} checkpoint cannot be exported. Pass it to edge-train as --teacher")
         names = ("task", "labels", "thresholds", "preprocessing", "terms", "lists", "activation_ranges")
-        return cls(checkpoint=checkpoint, is_starter=is_starter, **{name: getattr(checkpoint, name) for name in names})
+        fields = {name: getattr(checkpoint, name) for name in names}
+        is_transformer = checkpoint.architecture.record.is_transformer
+        return cls(checkpoint=checkpoint, is_starter=is_starter, is_transformer=is_transformer, **fields)
 
     def predict(self, batches: Batches) -> np.ndarray:
         network = self.checkpoint.network()
@@ -139,7 +144,8 @@ class BundledFloat(Reference):
 
     @classmethod
     def of(cls, bundle: Bundle, task: str) -> "BundledFloat":
-        entry = bundle.model(task)
+        if "float" not in (entry := bundle.model(task)).variants:
+            raise EdgeError(f"{bundle.folder}: has no float {task} model to compare with. Name its checkpoint")
         return cls(
             task=TASKS[task],
             labels=entry.labels,
@@ -151,3 +157,12 @@ class BundledFloat(Reference):
     def predict(self, batches: Batches) -> np.ndarray:
         session = Session(self.model)
         return np.concatenate([session.run(batch)[0] for batch in batches])
+
+
+Model = str | os.PathLike[str] | Checkpoint | Original
+
+
+def original_of(model: Model) -> Original:
+    if isinstance(model, Original):
+        return model
+    return Trained.of(model) if isinstance(model, Checkpoint) else Trained.of(Checkpoint.load(model), is_starter(model))

@@ -1,42 +1,54 @@
 """Which pictures calibrate, which guide the repair, and which give the verdict. No picture does two of these."""
 
-import hashlib
+import os
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
 from edge_export.gate import samples
+from edge_export.gate.gate import Pictures
 from edge_export.sources import Reference
-from edge_runtime.errors import EdgeError, ImageError
-from edge_runtime.pictures.decoding import read_file
+from edge_runtime.errors import EdgeError
+from edge_train.data.folders import read_folder
 from edge_train.data.images import Framing, prepare
-from edge_train.data.lists import Sample, read_folder, read_list, targets_of
-from edge_train.data.tables import Problems, read_table
-from edge_train.tasks import TASKS, task_of
+from edge_train.data.samples import Sample
+from edge_train.data.sources import is_labelled, read_source, reader_of
+from edge_train.data.tables import Problems
+from edge_train.tasks import TASKS
 
 MIN_PICTURES = 8
 _GATE, _CALIBRATION, _SEARCH, _RECOVERY = 1000, 64, 300, 20_000
 
 
 @dataclass(frozen=True)
-class DataOptions:
-    """Lists and folders. One that starts with `album=` or `age=` serves only that model."""
+class Source:
+    path: Path
+    task: str | None = None
+    """The one model that it serves. None for unlabelled pictures, which serve all."""
 
-    gate: Sequence[str] = ()
-    calibration: Sequence[str] = ()
+    @classmethod
+    def of(cls, argument: str | os.PathLike[str], models: Sequence[Reference]) -> "Source":
+        """`album=PATH` names the model. Otherwise labelled pictures go to the one whose labels they have."""
+        prefix, separator, rest = os.fspath(argument).partition("=")
+        task = prefix.lower() if separator and prefix.lower() in TASKS else None
+        if not (path := Path(rest if task else argument).expanduser()).exists():
+            raise EdgeError(f"{path}: no such list or folder")
+        if task and all(model.task.name != task for model in models):
+            raise EdgeError(f"{os.fspath(argument)}: there is no {task} model")
+        readers = {model.task: model.labels for model in models if is_labelled(path, model.task, model.labels)}
+        if task is None and readers and not path.is_dir():
+            task = reader_of(path, readers, f"Write {models[0].task.name}={path}, or name the other").name
+        return cls(path, task)
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    gate: Sequence[Source] = ()
+    calibration: Sequence[Source] = ()
     images: Path | None = None
     framing: Framing = field(default_factory=Framing)
-
-    def check(self, models: Sequence[Reference]) -> None:
-        """A list that no model would use is a mistake."""
-        for argument in (*self.gate, *self.calibration):
-            task, _ = _parse(argument)
-            if task and all(model.task.name != task for model in models):
-                raise EdgeError(f"{argument}: is {task} data, and there is no {task} model. album=… or age=… overrides")
 
 
 @dataclass(frozen=True)
@@ -47,16 +59,16 @@ class ExportSplits:
     """All that may shape the model."""
 
     @property
+    def pictures(self) -> Pictures:
+        return Pictures(self.gate, self.description)
+
+    @property
     def calibration(self) -> list[Sample]:
         return self.tuning[: min(_CALIBRATION, (len(self.tuning) + 1) // 2)]
 
     @property
     def search(self) -> list[Sample]:
         return self.tuning[len(self.calibration) :][:_SEARCH]
-
-
-def targets_if_any(chosen: Sequence[Sample]) -> np.ndarray | None:
-    return None if any(sample.target is None for sample in chosen) else targets_of(chosen)
 
 
 def gate_data(model: Reference, options: DataOptions, scratch: Path, allow_samples: bool) -> ExportSplits:
@@ -86,13 +98,13 @@ def export_data(
     given = _paths(model, options.calibration)
     if not pool:  # One source serves both ends.
         pool, given = _pool(model, options, options.gate, "valid"), _paths(model, options.gate)
-    unseen = _distinct(pool, {_digest(sample) for sample in data.gate}, wanted)
+    unseen = _distinct(pool, {sample.digest for sample in data.gate}, wanted)
     data = replace(data, tuning=_prepared(model, options, unseen, given))
     if len(data.tuning) < min(len(data.gate) // 2, _CALIBRATION) and data.description != samples.DESCRIPTION:
         half = len(data.gate) // 2
         data = ExportSplits(data.gate[half:], f"half of {data.description}", data.tuning + data.gate[:half])
     if len(data.tuning) < MIN_PICTURES // 2:
-        raise EdgeError(f"the {model.task.name} model needs pictures to learn from: pass --calibration LIST|FOLDER")
+        raise EdgeError(f"the {model.task.name} model needs pictures to learn from: pass --calibration SOURCE")
     return _enough(model, data)
 
 
@@ -101,42 +113,28 @@ def _enough(model: Reference, data: ExportSplits) -> ExportSplits:
         missing = f" Its validation list {model.lists.valid} is gone." if model.lists and not data.gate else ""
         raise EdgeError(
             f"the {model.task.name} model needs at least {MIN_PICTURES} different pictures for the gate and for "
-            f"calibration.{missing} Pass --data LIST|FOLDER: unlabelled photos are enough"
+            f"calibration.{missing} Pass --data SOURCE: unlabelled photos are enough"
         )
     return data
 
 
-def _parse(argument: str) -> tuple[str | None, Path]:
-    task, separator, rest = argument.partition("=")
-    named = bool(separator) and task.lower() in TASKS
-    if not (path := Path(rest if named else argument).expanduser()).exists():
-        raise EdgeError(f"{path}: no such list or folder")
-    if named:
-        return task.lower(), path
-    return None if path.is_dir() else task_of(read_table(path, Problems())).name, path
+def _paths(model: Reference, sources: Iterable[Source]) -> list[Path]:
+    return [source.path for source in sources if source.task in (None, model.task.name)]
 
 
-def _paths(model: Reference, arguments: Iterable[str]) -> list[Path]:
-    return [path for task, path in map(_parse, arguments) if task in (None, model.task.name)]
-
-
-def _pool(model: Reference, options: DataOptions, arguments: Sequence[str], recorded: str) -> list[Sample]:
+def _pool(model: Reference, options: DataOptions, arguments: Sequence[Source], recorded: str) -> list[Sample]:
     paths, images = _paths(model, arguments), options.images
     if not paths and model.lists and (path := getattr(model.lists, recorded)).exists():
         paths, images = [path], images or model.lists.images
     problems, pool = Problems(), []
     for path in paths:
-        pool += read_folder(path) if path.is_dir() else read_list(path, model.task, problems, model.labels, images)[0]
+        if is_labelled(path, model.task, model.labels) or not _paths(model, arguments):
+            pool += read_source(path, model.task, problems, model.labels, images, partial=True)[0]
+        else:
+            pool += read_folder(path)
     problems.raise_any()
     random.Random(0).shuffle(pool)
     return pool
-
-
-def _digest(sample: Sample) -> bytes:
-    try:
-        return hashlib.sha256(read_file(sample.path)).digest()
-    except ImageError:
-        return bytes(sample.path)  # Reported with the other faults, when the pictures are prepared.
 
 
 def _distinct(pool: Iterable[Sample], seen: set[bytes], count: int) -> list[Sample]:
@@ -144,7 +142,7 @@ def _distinct(pool: Iterable[Sample], seen: set[bytes], count: int) -> list[Samp
 
     def fresh() -> Iterator[Sample]:
         for sample in pool:
-            if (digest := _digest(sample)) not in seen:
+            if (digest := sample.digest) not in seen:
                 seen.add(digest)
                 yield sample
 

@@ -2,10 +2,12 @@
 
 import os
 
-from edge_runtime.analyzer import Analyzer, Result
+from edge_runtime.analyzer import Analyzer
 from edge_runtime.errors import BundleError, DeviceError, EdgeError, ImageError
 from edge_runtime.pictures.decoding import Pixels
-from edge_runtime.results import Face, Tags
+from edge_runtime.results import Result
+from edge_runtime.tasks.age import Face
+from edge_runtime.tasks.album import Tags
 
 __all__ = ["Analyzer", "BundleError", "DeviceError", "EdgeError", "Face", "ImageError", "Pixels", "Result", "Tags"]
 

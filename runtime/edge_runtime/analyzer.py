@@ -4,7 +4,6 @@ import hashlib
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
@@ -15,19 +14,13 @@ from edge_runtime.faces import detector
 from edge_runtime.faces.alignment import cut_frame
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.pictures.decoding import Need, Picture, Source, decode, long_side
-from edge_runtime.results import Face, Tags
+from edge_runtime.results import Result
 from edge_runtime.sessions import Session, choose_device
+from edge_runtime.tasks.age import AGE, MIN_CONFIDENCE, Face
+from edge_runtime.tasks.album import ALBUM, Tags
+from edge_runtime.tasks.base import Answer, Task
 
 _PREFERRED = {"cpu": ("int8", "float"), "cuda": ("fp16", "float")}
-
-
-@dataclass(frozen=True)
-class Result:
-    source: Source
-    tags: Tags | None = None
-    faces: list[Face] | None = None
-    error: str | None = None
-    """Why the picture could not be read. Then there are no tags or faces."""
 
 
 class Analyzer:
@@ -56,8 +49,12 @@ class Analyzer:
         self._sessions: dict[str, Session] = {}
         self._lock = threading.Lock()
 
+    def predict(self, task: Task[Answer], source: Source) -> Answer:
+        """Any task's answer for a picture as a whole."""
+        return self.answer(task, decode(source, self.bundle.model(task.name).preprocessing.need))
+
     def tag(self, source: Source) -> Tags:
-        return self.tag_picture(decode(source, self.need(tags=True)))
+        return self.predict(ALBUM, source)
 
     def faces(self, source: Source) -> list[Face]:
         """Every face in a photo, largest first."""
@@ -65,8 +62,7 @@ class Analyzer:
 
     def age_of_crop(self, source: Source) -> Face:
         """For a picture that is already one aligned face."""
-        picture = decode(source, self.bundle.model("age").preprocessing.need)
-        return Face.from_probabilities(self.classify("age", picture.image), (0, 0, *picture.size))
+        return self.predict(AGE, source)
 
     def analyze(self, source: Source, *, tags: bool = True, faces: bool = False, crops: bool = False) -> Result:
         """Tags, faces or both from one decode. An unreadable picture gives a Result with an error."""
@@ -75,7 +71,7 @@ class Analyzer:
                 return Result(source, self.tag(source) if tags else None, [self.age_of_crop(source)])
             picture = decode(source, self.need(tags=tags, faces=faces))
             return Result(
-                source, self.tag_picture(picture) if tags else None, self.faces_in_picture(picture) if faces else None
+                source, self.answer(ALBUM, picture) if tags else None, self.faces_in_picture(picture) if faces else None
             )
         except ImageError as error:
             return Result(source, error=str(error))
@@ -96,7 +92,7 @@ class Analyzer:
 
     def fingerprint(self, *, tags: bool = False, faces: bool = False) -> str:
         """Changes when the answers would, and stays the same when the same models are exported again."""
-        models = [self.bundle.model(task) for task, wanted in (("album", tags), ("age", faces)) if wanted]
+        models = [self.bundle.model(task) for task in _tasks(tags, faces)]
         hashes = [self.bundle.files[file]["sha256"] for file in self._files(tags, faces, False)]
         meaning = [(model.labels, model.thresholds, model.preprocessing) for model in models]
         return hashlib.sha256(repr((hashes, meaning)).encode()).hexdigest()[:16]
@@ -111,21 +107,29 @@ class Analyzer:
 
     def need(self, *, tags: bool = False, faces: bool = False, search_side: int = detector.SEARCH_SIDE) -> Need:
         """How large a decode must be to serve those jobs."""
-        needs = [self.bundle.model("album").preprocessing.need] if tags else []
+        needs = [self.bundle.model(ALBUM.name).preprocessing.need] if tags else []
         needs += [long_side(search_side)] if faces else []
         return lambda width, height: max((need(width, height) for need in needs), default=1)
 
-    def tag_picture(self, picture: Picture) -> Tags:
-        model = self.bundle.model("album")
-        return Tags.from_probabilities(self.classify("album", picture.image), model.labels, model.thresholds)
+    def answer(self, task: Task[Answer], picture: Picture) -> Answer:
+        probabilities = self.classify(task.name, picture.image)
+        return task.answer(probabilities, self.bundle.model(task.name), (0, 0, *picture.size))
 
     def faces_in_picture(self, picture: Picture) -> list[Face]:
-        found, picture = self.detector.find(picture, self.bundle.model("age").preprocessing.size)
-        return [self.estimate(picture, face) for face in found]
+        found, picture = self.find_faces(picture)
+        return [face for hit in found if (face := self.estimate(picture, hit))]
 
-    def estimate(self, picture: Picture, face: detector.Detection) -> Face:
-        crop = cut_frame(picture, face.frame, self.bundle.model("age").preprocessing.size)
-        return Face.from_probabilities(self.classify("age", crop), face.box(picture.size))
+    def find_faces(
+        self, picture: Picture, side: int = detector.SEARCH_SIDE
+    ) -> tuple[list[detector.Detection], Picture]:
+        return self.detector.find(picture, self.bundle.model(AGE.name).preprocessing.size, side)
+
+    def estimate(self, picture: Picture, hit: detector.Detection) -> Face | None:
+        """None if the age model takes the detector's hit for no upright face."""
+        model = self.bundle.model(AGE.name)
+        probabilities = self.classify(AGE.name, cut_frame(picture, hit.frame, model.preprocessing.size))
+        face = AGE.answer(probabilities, model, hit.box(picture.size))
+        return face if face.confidence >= MIN_CONFIDENCE else None
 
     def classify(self, task: str, image: Image.Image) -> np.ndarray:
         """A classifier's probabilities for an upright RGB image."""
@@ -147,7 +151,7 @@ class Analyzer:
         return self.bundle.model(task).variants[self.precision(task)]
 
     def _files(self, tags: bool, faces: bool, crops: bool) -> list[str]:
-        files = [self._file(task) for task, wanted in (("album", tags), ("age", faces or crops)) if wanted]
+        files = [self._file(task) for task in _tasks(tags, faces or crops)]
         return files + ([self._detector_file()] if faces and not crops else [])
 
     def _session(self, file: str) -> Session:
@@ -155,3 +159,7 @@ class Analyzer:
             if file not in self._sessions:
                 self._sessions[file] = Session(self.bundle.read(file), self.device)
             return self._sessions[file]
+
+
+def _tasks(tags: bool, ages: bool) -> list[str]:
+    return [ALBUM.name] * tags + [AGE.name] * ages

@@ -16,6 +16,8 @@ from PIL import Image
 
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.errors import ImageError
+from edge_runtime.tasks.age import AGE
+from edge_runtime.tasks.album import ALBUM
 
 
 def median_seconds(job: Callable[[], object], budget: float) -> float:
@@ -43,7 +45,7 @@ def bench(analyzer: Analyzer, photos: Sequence[str], seconds: float) -> dict[str
         with tempfile.TemporaryDirectory() as folder:
             _generate_photo(path := f"{folder}/generated.jpg")
             return bench(analyzer, [path], seconds) | {"photos": "one generated 12-megapixel JPEG"}
-    tags = "album" in analyzer.bundle.models
+    tags = ALBUM.name in analyzer.bundle.models
     crops = not tags and analyzer.bundle.detector is None
     latency = {}
     for task, model in analyzer.bundle.models.items():
@@ -61,7 +63,7 @@ def bench(analyzer: Analyzer, photos: Sequence[str], seconds: float) -> dict[str
 
     job = ["tag"] if tags else ["age", "--crops"] if crops else ["age"]
     command = [sys.executable, "-m", "edge_runtime", *job, "--bundle", str(analyzer.bundle.folder)]
-    command += ["--device", analyzer.device, "--precision", analyzer.precision("album" if tags else "age")]
+    command += ["--device", analyzer.device, "--precision", analyzer.precision(ALBUM.name if tags else AGE.name)]
     start_up = median_seconds(lambda: subprocess.run([*command, "--", photos[0]], check=True, capture_output=True), 0)
     return {
         "device": analyzer.device,

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import click
 
-from edge_runtime.errors import EdgeError
+from edge_runtime.errors import CallError, EdgeError
 
 T = TypeVar("T")
 
@@ -34,6 +34,8 @@ def user_errors() -> Iterator[None]:
         sys.stdout.reconfigure(errors="surrogateescape")  # File names need not be UTF-8.
     try:
         yield
+    except CallError as error:
+        raise click.UsageError(str(error)) from error
     except EdgeError as error:
         raise click.ClickException(str(error)) from error
     except OSError as error:

@@ -5,6 +5,10 @@ class EdgeError(Exception):
     """Base class. Commands print these without a traceback."""
 
 
+class CallError(EdgeError):
+    """The options contradict each other, or one would have no effect. Commands exit with status 2."""
+
+
 class ImageError(EdgeError):
     """One picture cannot be read."""
 

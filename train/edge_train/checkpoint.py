@@ -13,30 +13,23 @@ import safetensors.numpy
 from edge_runtime.errors import EdgeError
 from edge_runtime.files import write_atomically
 from edge_runtime.pictures.preprocessing import Preprocessing
+from edge_train.data.samples import Labels
+from edge_train.data.splits import Lists
 from edge_train.models.registry import Architecture
 from edge_train.tasks import TASKS
-from edge_train.tasks.base import Labels, Metrics, Task, Thresholds
+from edge_train.tasks.base import Metrics, Task, Thresholds
 
 if TYPE_CHECKING:
     from edge_train.models.network import Network
 
-VERSION = 2
+VERSION = 3
+STARTERS = Path(__file__).parent / "starter_models"
+_STARTER = "starter:"
 FILE = "checkpoint.json"
 
 
 class CheckpointError(EdgeError):
     """A checkpoint is missing, damaged or too new."""
-
-
-@dataclass(frozen=True)
-class Lists:
-    """What a checkpoint was trained on."""
-
-    train: Path
-    valid: Path
-    images: Path | None = None
-    crops: bool = True
-    """False if faces had to be found in whole photos."""
 
 
 @dataclass(frozen=True)
@@ -55,25 +48,32 @@ class Checkpoint:
     """int8 calibration on the training data, for a checkpoint that travels without it."""
     pruning: dict[str, Any] = field(default_factory=dict)
     """What it was pruned from, and how."""
+    published_trunk: str = ""
+    """The SHA-256 of the backbone's published weights, if they are the trunk. Then `weights` is the classifier."""
 
     def network(self) -> "Network":
-        from edge_train.models.network import Network
+        from edge_train.models.network import CLASSIFIER, Network
+        from edge_train.models.pretrained import load_pretrained
 
         network = Network(self.architecture)
+        if self.published_trunk:
+            load_pretrained(network, None)
         try:
-            network.load_arrays(self.weights)
+            network.load_arrays(self.weights, CLASSIFIER if self.published_trunk else None)
         except ValueError as error:
             raise CheckpointError(f"the checkpoint's weights do not fit its architecture: {error}") from error
         network.eval()
         return network
 
     def digest(self, context: str) -> str:
-        """Names work done with these weights in that context, so that it is not repeated."""
+        """Names work done with this model in that context, so that it is not repeated."""
         weights = b"".join(self.weights[name].tobytes() for name in sorted(self.weights))
-        return hashlib.sha256(weights + context.encode()).hexdigest()[:16]
+        meaning = (self.task.name, self.architecture, self.preprocessing, self.published_trunk, context)
+        return hashlib.sha256(weights + repr(meaning).encode()).hexdigest()[:16]
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | os.PathLike[str]) -> None:
         """A kill leaves the old checkpoint or the new: weights get a new name, and the JSON is replaced last."""
+        folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         weights = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in self.weights.items()})
         digest = hashlib.sha256(weights).hexdigest()
@@ -88,7 +88,7 @@ class Checkpoint:
             "version": VERSION,
             "task": self.task.name,
             "weights": {"file": name, "sha256": digest},
-            "architecture": asdict(self.architecture),
+            "architecture": {key: value for key, value in asdict(self.architecture).items() if key != "size"},
             "preprocessing": asdict(self.preprocessing),
             "lists": lists,
             **{key: getattr(self, key) for key in _PLAIN_FIELDS},
@@ -100,7 +100,9 @@ class Checkpoint:
                 old.unlink()
 
     @classmethod
-    def load(cls, folder: Path) -> "Checkpoint":
+    def load(cls, name: str | os.PathLike[str]) -> "Checkpoint":
+        """From a folder, or `starter:album`, `starter:album-large` or `starter:age`."""
+        folder = locate(name)
         if not (file := folder / FILE).is_file():
             raise CheckpointError(f"{folder}: not a checkpoint: it has no {FILE}")
         try:
@@ -120,7 +122,13 @@ class Checkpoint:
             key: (folder / value).resolve() if isinstance(value, str) else value
             for key, value in (record["lists"] or {}).items()
         }
-        architecture = Architecture(**record["architecture"])
+        preprocessing = Preprocessing(**record["preprocessing"])
+        architecture = Architecture(**record["architecture"] | {"size": preprocessing.size})
+        if record.get("published_trunk", "") not in ("", architecture.record.sha256):
+            raise ValueError(f"its trunk is not the published {architecture.record.repository}")
+        weights = safetensors.numpy.load(data)
+        if record["version"] < VERSION:
+            weights = architecture.record.trunk().from_stored(weights, record["version"], architecture.size)
         if len(record["labels"]) != architecture.outputs or len(record["thresholds"]) not in (0, architecture.outputs):
             raise ValueError(f"there must be {architecture.outputs} labels, and as many thresholds")
         plain: dict[str, Any] = {
@@ -131,11 +139,24 @@ class Checkpoint:
         return cls(
             task=TASKS[record["task"]],
             architecture=architecture,
-            preprocessing=Preprocessing(**record["preprocessing"]),
-            weights=safetensors.numpy.load(data),
+            preprocessing=preprocessing,
+            weights=weights,
             lists=Lists(**lists) if lists else None,
             **plain,
         )
 
 
-_PLAIN_FIELDS = ("labels", "thresholds", "terms", "metrics", "activation_ranges", "pruning")
+_PLAIN_FIELDS = ("labels", "thresholds", "terms", "metrics", "activation_ranges", "pruning", "published_trunk")
+
+
+def is_starter(name: str | os.PathLike[str]) -> bool:
+    return os.fspath(name).lower().startswith(_STARTER)
+
+
+def locate(name: str | os.PathLike[str]) -> Path:
+    if not is_starter(name):
+        return Path(name)
+    known = {_STARTER + folder.name: folder for folder in sorted(STARTERS.iterdir())}
+    if (folder := known.get(os.fspath(name).lower())) is None:
+        raise CheckpointError(f"{os.fspath(name)}: no such starter. There are: {', '.join(known)}")
+    return folder

@@ -1,7 +1,6 @@
 """edge-train. Heavy modules are imported inside the commands, so that --help works without the extra."""
 
 import json
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,19 +8,21 @@ from typing import Any
 import click
 
 from edge_runtime.console import options, require_extra, user_errors
-from edge_runtime.pictures.preprocessing import VIEWS
-from edge_runtime.sessions import DEVICES
-from edge_train.models.registry import BACKBONES, TEACHER_ONLY
+from edge_runtime.pictures.preprocessing import VIEWS, Preprocessing
+from edge_train.data.labels import read_labels
+from edge_train.models.registry import BACKBONES
 from edge_train.tasks import TASKS
-from edge_train.tasks.album import read_labels
-from edge_train.tasks.base import Labels, Metrics, Task
+from edge_train.tasks.album import Album
+from edge_train.tasks.base import Metrics, Task
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-_EXTRA = ("train", "paddle", "numba", "safetensors", "sklearn", "matplotlib")
+SOURCE = click.Path(exists=True, path_type=Path)
+DEVICES = ("auto", "cpu", "cuda")
+_EXTRA = ("train", "paddle", "numba", "safetensors", "sklearn", "matplotlib", "onnxscript", "sentencepiece", "jinja2")
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the metrics as JSON.")
-_labels = click.option("--labels", type=FILE, help="One label a line.  [default: a CSV's header, or the 20]")
+_labels = click.option("--labels", type=FILE, help="A line for each: `Name` or `Name: a description; another`.")
 _images = click.option("--images", type=FOLDER, help="Names are relative to this.  [default: the list's folder]")
 _reading = options(
     _images,
@@ -35,23 +36,34 @@ _framing = options(
 )
 
 
-def _training(task: str) -> Callable[[Any], Any]:
-    def default(name: str) -> str:
-        return f"[default: {TASKS[task].defaults.get(name, 0)}]"
+@click.group()
+@click.version_option(package_name="edge-album")
+def main() -> None:
+    """Train and evaluate image classifiers. A SOURCE is a list, a folder of class folders, or annotations."""
 
-    return options(
-        click.option("--train", "train_list", type=FILE, required=True),
-        click.option("--valid", "valid_list", type=FILE, required=True, help="Picks the epoch and the thresholds."),
+
+def _training_command(task: Task) -> None:
+    def default(name: str) -> str:
+        return f"[default: {task.defaults.get(name, 'by the number of pictures')}]"
+
+    view = click.option("--view", type=click.Choice(VIEWS), help="The whole picture, or its centre.  [default: whole]")
+    own = [_labels] * task.has_named_labels + [_framing if task.of_faces else view]
+
+    @main.command(task.name, help=task.summary)
+    @options(
+        click.option("--train", type=SOURCE, metavar="SOURCE"),
+        click.option("--valid", type=SOURCE, metavar="SOURCE", help="Picks the epoch.  [default: a part of --train]"),
         click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True),
         click.option("--resume", is_flag=True, help="Continue the run in --out, if there is one."),
-        click.option("--backbone", type=click.Choice(list(BACKBONES), False), help="[default: mobilenetv2]"),
+        click.option("--init", metavar="CHECKPOINT", help=f"Go on from a trained model, such as starter:{task.name}."),
+        click.option("--teacher", metavar="CHECKPOINT|siglip", help="A larger model to learn from, beside the labels."),
+        click.option("--unlabelled", type=FOLDER, multiple=True, help="Pictures for the teacher to label."),
+        click.option("--backbone", type=click.Choice(list(BACKBONES), False), help=default("backbone")),
         click.option("--pretrained", type=click.Path(exists=True, path_type=Path), help="Its weights, offline."),
         click.option("--from-scratch", is_flag=True, help="Start from random weights."),
-        click.option("--freeze-trunk", is_flag=True, help="Train only the classifier: minutes on a CPU."),
-        click.option("--frozen-blocks", type=click.IntRange(0), help=default("frozen_blocks")),
-        click.option("--teacher", type=FOLDER, help="A larger checkpoint to learn from, beside the labels."),
-        click.option("--unlabelled", type=FOLDER, multiple=True, help="More pictures, for the teacher to label."),
-        click.option("--processes", type=click.IntRange(1, 64), help="Splits-parallel.  [default: the fastest]"),
+        click.option("--freeze-trunk", is_flag=True, help="Train only the classifier: a minute on a CPU."),
+        click.option("--frozen-blocks", type=click.IntRange(0), help="[default: the first stages]"),
+        click.option("--processes", type=click.IntRange(1, 64), help="Data-parallel.  [default: the fastest]"),
         click.option("--epochs", type=click.IntRange(1), help=default("epochs")),
         click.option("--size", type=click.IntRange(32, 1024), help=f"The input's side.  {default('size')}"),
         click.option("--train-size", type=click.IntRange(32, 1024), help="The side of training crops."),
@@ -60,86 +72,29 @@ def _training(task: str) -> Callable[[Any], Any]:
         click.option("--weight-decay", type=float, help="[default: 0.05]"),
         click.option("--seed", type=click.IntRange(0, 2**31), help="[default: 0]"),
         _reading,
+        *own,
     )
+    @user_errors()
+    def command(as_json: bool, **chosen: Any) -> None:
+        own_the_process(*_EXTRA)
+        from edge_train.training.pipeline import train
+
+        _print(task, train(task.name, **chosen).metrics, as_json)
 
 
-@click.group()
-@click.version_option(package_name="edge-album")
-def main() -> None:
-    """Train and evaluate the album tagger and the age estimator."""
+for _task in TASKS.values():
+    _training_command(_task)
 
 
-@main.command()
-@_training("album")
-@_labels
-@click.option("--view", type=click.Choice(VIEWS), help="The whole picture, or a centre crop.  [default: whole]")
-@user_errors()
-def album(labels: Path | None, **chosen: Any) -> None:
-    """Train the multi-label tagger."""
-    _train(TASKS["album"], labels=read_labels(labels) if labels else None, **chosen)
+def own_the_process(*extra: str) -> None:
+    require_extra(*extra)
+    from edge_train.models.devices import tune_process
 
-
-@main.command()
-@_training("age")
-@_framing
-@user_errors()
-def age(**chosen: Any) -> None:
-    """Train the age estimator."""
-    _train(TASKS["age"], **chosen)
-
-
-def _train(
-    task: Task,
-    *,
-    train_list: Path,
-    valid_list: Path,
-    images: Path | None,
-    out: Path,
-    resume: bool,
-    pretrained: Path | None,
-    from_scratch: bool,
-    teacher: Path | None,
-    unlabelled: tuple[Path, ...],
-    processes: int | None,
-    device: str,
-    as_json: bool,
-    labels: Labels | None = None,
-    crops: bool | None = None,
-    face_detector: Path | None = None,
-    skip_faceless: bool = False,
-    **chosen: Any,
-) -> None:
-    require_extra(*_EXTRA)
-    from edge_train.checkpoint import Checkpoint, Lists
-    from edge_train.data.images import Framing
-    from edge_train.data.splits import load_splits, with_unlabelled
-    from edge_train.models.devices import use_device
-    from edge_train.training.distillation import teacher_logits
-    from edge_train.training.launch import train
-    from edge_train.training.run import Job
-    from edge_train.training.settings import Settings
-
-    if unlabelled and not teacher:
-        raise click.UsageError("--unlabelled needs a --teacher to label the pictures")
-    if from_scratch and chosen["backbone"] == TEACHER_ONLY:
-        raise click.UsageError(f"the trunk of {TEACHER_ONLY} stays frozen, so it cannot start from scratch")
-    use_device(device)
-    larger = Checkpoint.load(teacher) if teacher else None
-    if from_scratch and chosen["frozen_blocks"] is None:
-        chosen["frozen_blocks"] = 0
-    settings = Settings.for_task(task, **chosen)
-    framing = Framing(crops, face_detector, skip_faceless)
-    data = load_splits(task, Lists(train_list, valid_list, images), labels, framing, settings.size)
-    for folder in unlabelled:
-        data = with_unlabelled(data, folder, task, framing, settings.size)
-    job = Job(task, data, out, settings, pretrained, from_scratch, device)
-    if larger:
-        job = replace(job, teacher_logits=teacher_logits(larger, task, data, out), teacher_terms=larger.terms)
-    _print(task, train(job, resuming=resume, processes=processes).metrics, as_json)
+    tune_process()
 
 
 @main.command()
-@click.argument("label_list", metavar="LIST", type=FILE)
+@click.argument("label_list", metavar="SOURCE", type=SOURCE)
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="A new or empty folder.")
 @click.option("--count", type=click.IntRange(1, 1_000_000), default=600, show_default=True)
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="Use another one for the validation list.")
@@ -147,53 +102,49 @@ def _train(
 @_images
 @user_errors()
 def documents(label_list: Path, out: Path, count: int, seed: int, labels: Path | None, images: Path | None) -> None:
-    """Generate certificates, bills, cards and screenshots, and write OUT/list.txt: LIST with them added."""
+    """Generate certificates, bills, cards and screenshots, and write OUT/list.txt: SOURCE with them added."""
     require_extra(*_EXTRA)
     from edge_train.data.documents.generation import extend_list
 
-    click.echo(extend_list(label_list, read_labels(labels) if labels else None, images, count, out, seed))
+    click.echo(extend_list(label_list, Album(), read_labels(labels) if labels else None, images, count, out, seed))
 
 
 @main.command("eval")
-@click.argument("checkpoint", type=FOLDER)
-@click.argument("label_list", metavar="LIST", type=FILE)
+@click.argument("checkpoint")
+@click.argument("source", type=SOURCE)
 @click.option("--predictions", type=click.Path(dir_okay=False, path_type=Path), help="Write `name truth prediction`.")
 @click.option("--view", type=click.Choice(VIEWS), help="[default: the checkpoint's]")
 @_reading
 @_framing
 @user_errors()
-def evaluate_command(checkpoint: Path, label_list: Path, predictions: Path | None, **chosen: Any) -> None:
-    """Measure a checkpoint on a list."""
-    require_extra(*_EXTRA)
-    from edge_runtime.pictures.preprocessing import Preprocessing
+def evaluate_command(checkpoint: str, source: Path, view: str | None, as_json: bool, **chosen: Any) -> None:
+    """Measure a checkpoint on labelled pictures."""
+    own_the_process(*_EXTRA)
     from edge_train.checkpoint import Checkpoint
-    from edge_train.data.images import Framing
     from edge_train.evaluation import evaluate
-    from edge_train.models.devices import use_device
 
-    if predictions and predictions.exists() and predictions.samefile(label_list):
-        raise click.UsageError("--predictions would overwrite the list")
-    use_device(chosen["device"])
     model = Checkpoint.load(checkpoint)
-    if chosen["view"]:
-        model = replace(model, preprocessing=Preprocessing.standard(model.preprocessing.size, chosen["view"]))
-    framing = Framing(chosen["crops"], chosen["face_detector"], chosen["skip_faceless"])
-    _print(model.task, evaluate(model, label_list, chosen["images"], framing, predictions), chosen["as_json"])
+    if view:
+        model = replace(model, preprocessing=Preprocessing.standard(model.preprocessing.size, view))
+    _print(model.task, evaluate(model, source, **chosen), as_json)
 
 
 @main.command("score")
 @click.argument("predictions", type=FILE)
-@click.option("--truth", type=FILE, required=True, help="The label list.")
+@click.option("--truth", type=SOURCE, required=True, help="The label list.")
+@click.option("--task", type=click.Choice(list(TASKS), False), help="[default: the one that can read the list]")
 @_labels
 @_json
 @user_errors()
-def score_command(predictions: Path, truth: Path, labels: Path | None, as_json: bool) -> None:
+def score_command(predictions: Path, truth: Path, task: str | None, labels: Path | None, as_json: bool) -> None:
     """Score `name truth prediction` or `name;prediction` lines against a list."""
-    require_extra("train", "safetensors", "sklearn")
+    require_extra(*_EXTRA)
     from edge_train.evaluation import score
 
-    _print(*score(predictions, truth, read_labels(labels) if labels else None), as_json)
+    _print(*score(predictions, truth, read_labels(labels) if labels else None, task), as_json)
 
 
 def _print(task: Task, metrics: Metrics, as_json: bool) -> None:
     click.echo(json.dumps(metrics) if as_json else task.describe(metrics))
+    if metrics.get("against") and not as_json:
+        click.echo("These figures measure agreement with the teacher, and not accuracy: nobody labelled the pictures.")

@@ -1,46 +1,64 @@
 """Judging a checkpoint, or a file of predictions, against a list."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from edge_runtime.errors import CallError
 from edge_runtime.files import write_atomically
 from edge_train.checkpoint import Checkpoint
-from edge_train.data.images import Framing, pixel_batches, prepare
-from edge_train.data.lists import Sample, read_list, targets_of
+from edge_train.data.features import logits_of
+from edge_train.data.images import Framing, prepare
+from edge_train.data.samples import Labels, Sample, targets_of
+from edge_train.data.sources import read_source, reader_of
 from edge_train.data.tables import Problems, Row, read_table
-from edge_train.tasks import task_of
-from edge_train.tasks.base import Labels, Metrics, Task
+from edge_train.models.devices import on_device
+from edge_train.tasks import TASKS
+from edge_train.tasks.base import Metrics, Task
 
 
 def predict(checkpoint: Checkpoint, samples: Sequence[Sample]) -> np.ndarray:
     """Probabilities, one row per sample."""
-    network = checkpoint.network()
-    batches = pixel_batches(samples, checkpoint.preprocessing, "Predicting")
-    return checkpoint.task.probabilities(np.concatenate([network.logits(batch) for batch in batches]))
+    return checkpoint.task.probabilities(logits_of(checkpoint.network(), samples, checkpoint.preprocessing))
 
 
 def evaluate(
-    checkpoint: Checkpoint, path: Path, images: Path | None, framing: Framing, predictions: Path | None = None
+    checkpoint: Checkpoint | str | os.PathLike[str],
+    source: str | os.PathLike[str],
+    *,
+    images: Path | None = None,
+    crops: bool | None = None,
+    face_detector: Path | None = None,
+    skip_faceless: bool = False,
+    predictions: Path | None = None,
+    device: str = "auto",
 ) -> Metrics:
-    """Optionally writes `name truth prediction` lines."""
-    task, problems = checkpoint.task, Problems()
-    samples, _ = read_list(path, task, problems, checkpoint.labels, images)
-    samples = prepare(samples, task, framing, checkpoint.preprocessing.size, problems)
-    answers, targets = task.answers(predict(checkpoint, samples)), targets_of(samples)
+    """What `edge-train eval` does. `predictions` gets `name truth prediction` lines."""
+    model = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint.load(checkpoint)
+    if predictions and predictions.exists() and predictions.samefile(source):
+        raise CallError("--predictions would overwrite the list")
+    task, problems, framing = model.task, Problems(), Framing(crops, face_detector, skip_faceless)
+    samples, _ = read_source(Path(source), task, problems, model.labels, images, partial=True)
+    samples = prepare(samples, task, framing, model.preprocessing.size, problems)
+    with on_device(device):
+        answers, targets = task.answers(predict(model, samples)), targets_of(samples)
     if predictions:
         rows = zip(samples, targets, answers, strict=True)
         write_atomically(predictions, "".join(f"{s.name} {task.format_row(t, a)}\n" for s, t, a in rows).encode())
-    return task.metrics(answers, targets, checkpoint.labels, checkpoint.thresholds)
+    return task.metrics(answers, targets, model.labels, model.thresholds)
 
 
-def score(predictions: Path, truth: Path, labels: Labels | None = None) -> tuple[Task, Metrics]:
+def score(
+    predictions: Path, truth: Path, labels: Labels | None = None, name: str | None = None
+) -> tuple[Task, Metrics]:
     """Rows are matched by file name, and by their folders too where file names repeat."""
     problems = Problems()
-    task = task_of(read_table(truth, Problems()))
-    samples, labels = read_list(truth, task, problems, labels)
+    tasks = [TASKS[name]] if name else [task for task in TASKS.values() if task.has_named_labels or not labels]
+    task = reader_of(truth, dict.fromkeys(tasks, labels), "Pass --task")
+    samples, labels = read_source(truth, task, problems, labels)
     table = read_table(predictions, problems)
     by_name: dict[str, list[Row]] = defaultdict(list)
     for row in table.rows:

@@ -6,8 +6,7 @@ import numpy as np
 
 from edge_runtime.errors import EdgeError
 from edge_train.checkpoint import Checkpoint
-from edge_train.models.network import TWIN
-from edge_train.models.registry import TEACHER_ONLY
+from edge_train.models.network import CLASSIFIER, TWIN
 
 
 def joined(first: Checkpoint, second: Checkpoint) -> Checkpoint:
@@ -15,10 +14,10 @@ def joined(first: Checkpoint, second: Checkpoint) -> Checkpoint:
     kinds = {(m.architecture.backbone, m.labels, m.preprocessing, m.architecture.mirrored) for m in (first, second)}
     if len(kinds) > 1:
         raise EdgeError("twins must have the same backbone, labels, preprocessing and mirroring")
-    if first.architecture.twin or second.architecture.twin or first.architecture.backbone == TEACHER_ONLY:
-        raise EdgeError(f"neither a pair of twins nor {TEACHER_ONLY} can have a twin")
+    if first.architecture.twin or second.architecture.twin or first.architecture.record.is_transformer:
+        raise EdgeError("neither a pair of twins nor a transformer can have a twin")
     weights = first.weights | {TWIN + name: array for name, array in second.weights.items()}
-    weight, bias = ([weights[name], weights.pop(TWIN + name)] for name in ("classifier.weight", "classifier.bias"))
+    weight, bias = ([weights[name], weights.pop(TWIN + name)] for name in CLASSIFIER)
     weights |= {"classifier.weight": np.concatenate(weight) / 2, "classifier.bias": np.mean(bias, axis=0)}
     channels = first.architecture.channels | {TWIN + name: n for name, n in second.architecture.channels.items()}
     architecture = replace(first.architecture, channels=channels, twin=True)

@@ -30,6 +30,16 @@ edge-album changed its declared input size, and nothing else.
 _EXACT = {"session.x64quantprecision": "1"}
 
 
+@dataclass(frozen=True)
+class Conversion:
+    """One model in its precisions."""
+
+    model: Original
+    variants: dict[str, bytes]
+    statics: dict[str, StaticModel]
+    provenance: dict[str, Any]
+
+
 @dataclass
 class Assembly:
     folder: Path
@@ -60,23 +70,29 @@ class Assembly:
     def detector(self) -> Path | None:
         return file if (file := self.folder / _DETECTOR).exists() else None
 
-    def add_model(
-        self, model: Original, variants: dict[str, bytes], statics: dict[str, StaticModel], provenance: dict[str, Any]
-    ) -> None:
+    def add_model(self, conversion: Conversion) -> None:
         """Replaces an earlier attempt at the same task."""
+        model, variants = conversion.model, conversion.variants
         task, pixels = model.task.name, generated_pixels(model.preprocessing.size)
         files, expected = {precision: f"{task}.{precision}.onnx" for precision in variants}, {}
         for precision, data in variants.items():
             (self.folder / files[precision]).write_bytes(data)
             expected[precision] = np.stack(list(map(Session(data, settings=_EXACT).predict, pixels)))
         np.savez_compressed(self.folder / (self_test := f"{task}.self-test.npz"), pixels=pixels, **expected)
-        for precision, static in statics.items():
+        for precision, static in conversion.statics.items():
             shutil.rmtree(target := self.folder / STATIC_FOLDER / f"{task}.{precision}", ignore_errors=True)
             static.copied(target)
-        provenance = {**provenance, "static_contract": asdict(model.io)}
+        provenance = {**conversion.provenance, "static_contract": asdict(model.io)}
         self.models[task] = Classifier(
             model.labels, model.thresholds, model.preprocessing, files, self_test, model.terms, provenance
         )
+
+    def make_lean(self) -> None:
+        """Leave only what a device runs: no static models, and no float model beside a compressed one."""
+        shutil.rmtree(self.folder / STATIC_FOLDER, ignore_errors=True)
+        for model in self.models.values():
+            if len(model.variants) > 1:
+                (self.folder / model.variants.pop("float")).unlink()
 
     def seal(self) -> Bundle:
         import onnxruntime

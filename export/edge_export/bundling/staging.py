@@ -11,12 +11,11 @@ from pathlib import Path
 from edge_runtime.bundle import FORMAT, MANIFEST
 from edge_runtime.errors import EdgeError
 from edge_runtime.files import exclusive
-from edge_train.tasks import TASKS
+from edge_runtime.tasks import TASKS
 
-_TASK = "|".join(TASKS)
 _OUR_FILES = re.compile(
-    rf"manifest\.json|face-detector\.(onnx|LICENSE)|({_TASK})\.((float|fp16|int8)\.onnx|self-test\.npz)"
-    rf"|report/parity\.(html|json|xml)|paddle/({_TASK})\.(float|int8)/model\.pd(model|iparams)"
+    r"manifest\.json|face-detector\.(onnx|LICENSE)|\w+\.((float|fp16|int8)\.onnx|self-test\.npz)"
+    r"|report/parity\.(html|json|xml)|paddle/\w+\.(float|int8)/model\.pd(model|iparams)"
 )
 _HARMLESS = (".DS_Store", "@eaDir")
 _AT_CURRENT_FOLDER, _EXCHANGE = -100, 2
@@ -34,11 +33,17 @@ def check_destination(out: Path, tasks: Collection[str], drop_others: bool) -> N
         raise EdgeError(f"{out}: is a file or the working folder. Name a folder of its own for the bundle")
     found = [path.relative_to(out) for path in out.rglob("*") if not path.is_dir() or path.is_symlink()]
     names = sorted(path.as_posix() for path in found if not set(path.parts) & set(_HARMLESS))
-    foreign = [name for name in names if not _OUR_FILES.fullmatch(name)]
+    # A model of the user's own can have a name like ours, but it has no self-test beside it.
+    tested = {name.split(".")[0] for name in names if name.endswith(".self-test.npz")} | {"face-detector", *TASKS}
+    foreign = [
+        name
+        for name in names
+        if not _OUR_FILES.fullmatch(name) or (name.endswith(".onnx") and name.split(".")[0] not in tested)
+    ]
     has_manifest = MANIFEST in names and FORMAT.encode() in (out / MANIFEST).read_bytes()
     if names and (foreign or not (has_manifest or any(name.endswith(".self-test.npz") for name in names))):
         raise EdgeError(f"{out}: holds {(foreign or names)[0]}, which is no part of a bundle. Choose another --out")
-    held = {name.split(".")[0] for name in names if name.endswith(".onnx")} & set(TASKS)
+    held = {name.split(".")[0] for name in names if name.endswith(".onnx")} - {"face-detector"}
     if (dropped := sorted(held - set(tasks))) and not drop_others:
         raise EdgeError(
             f"{out}: holds an {dropped[0]} model, and this export has none. Name its checkpoint too, "

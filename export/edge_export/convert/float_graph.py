@@ -1,48 +1,67 @@
 """The float and fp16 forms of paddle2onnx's output."""
 
+from typing import Any
+
 import numpy as np
-from onnx import TensorProto
+import onnx_ir as ir
+from onnxscript.rewriter import RewriteRule, RewriteRuleSet
+from onnxscript.rewriter.rules.common import fuse_batchnorm_into_conv_rule
 
-from edge_export.convert.graphs import Graph, Node
+from edge_export.convert.graphs import add, array, constant, inputs, tidy
 
 
-def fold_into_convs(graph: Graph) -> Graph:
+def fold_into_convs(model: ir.Model) -> ir.Model:
     """Merge each convolution's batch norm and bias into it. Its weight keeps its name, which names the layer."""
-    consumers, constants, merged = graph.consumers(), graph.constants, {}
-    for conv in (node for node in graph.nodes if node.op == "Conv" and node.inputs[1] in constants):
-        weight = constants[conv.inputs[1]].astype(np.float64)
-        bias = constants[conv.inputs[2]] if len(conv.inputs) > 2 else np.zeros(len(weight))
-        tail = conv
-        while len(consumers[tail.output]) == 1 and len(consumers[conv.inputs[1]]) == 1:
-            tail = consumers[tail.output][0]
-            if tail.op == "BatchNormalization":
-                gamma, beta, mean, variance = (constants[name].astype(np.float64) for name in tail.inputs[1:])
-                gain = gamma / np.sqrt(variance + tail.attributes["epsilon"])
-                weight, bias = weight * gain[:, None, None, None], (bias - mean) * gain + beta
-            elif tail.op == "Add" and np.shape(constants.get(tail.inputs[1], 0))[-3:] == (len(weight), 1, 1):
-                bias = bias + constants[tail.inputs[1]].ravel()
-            else:
-                break
-            merged[tail.output] = conv.output
+    _fold_constant_reshapes(model)
+    for node in model.graph:
+        if node.op_type == "Conv" and (weight := array(node.inputs[1])) is not None and len(inputs(node)) == 2:
+            node.resize_inputs(3)
+            node.replace_input_with(2, constant(model.graph, np.zeros(len(weight), np.float32)))
+    rules = RewriteRuleSet([RewriteRule(_conv_then_add, _conv_with_bias, _adds_a_bias), fuse_batchnorm_into_conv_rule])
+    while rules.apply_to_model(model):
+        tidy(model)
+    for node in model.graph:
         # Dead channels' weights fold into denormals, which slow some CPUs a hundredfold.
-        constants[conv.inputs[1]] = np.where(abs(weight) < 1e-20, 0, weight).astype(np.float32)
-        conv.inputs[2:] = [graph.constant(bias.astype(np.float32))]
-    graph.bypass(merged)
-    return graph
+        if node.op_type == "Conv" and (weight := array(node.inputs[1])) is not None:
+            inputs(node)[1].const_value = ir.tensor(np.where(abs(weight) < 1e-20, np.float32(0), weight))
+    return tidy(model)
 
 
-def to_fp16(wrapped: Graph) -> Graph:
+def _fold_constant_reshapes(model: ir.Model) -> None:
+    """paddle2onnx reshapes each bias while the model runs."""
+    for node in list(model.graph):
+        if node.op_type == "Reshape":
+            values, shape = map(array, node.inputs)
+            if values is not None and shape is not None and shape.all():
+                node.outputs[0].replace_all_uses_with(constant(model.graph, values.reshape(shape)))
+    tidy(model)
+
+
+def _conv_then_add(op: Any, x: Any, weight: Any, bias: Any, addend: Any) -> Any:
+    return op.Add(op.Conv(x, weight, bias, _outputs=["conv"]), addend)
+
+
+def _adds_a_bias(_context: Any, bias: ir.Value, addend: ir.Value, **_: Any) -> bool:
+    first, second = array(bias), array(addend)
+    return first is not None and second is not None and second.shape in ((len(first), 1, 1), (1, len(first), 1, 1))
+
+
+def _conv_with_bias(op: Any, x: Any, weight: Any, bias: Any, addend: Any, conv: Any) -> Any:
+    total = ir.tensor(bias.const_value.numpy() + addend.const_value.numpy().ravel())
+    return op.Conv(x, weight, op.initializer(total, name=f"{conv.name}+{addend.name}"), **conv.producer().attributes)
+
+
+def to_fp16(wrapped: ir.Model) -> ir.Model:
     """Everything in half precision but the last activation, whose small probabilities matter."""
-    graph = wrapped.emptied()
-    graph.constants = {
-        name: value.astype(np.float16) if value.dtype == np.float32 else value
-        for name, value in graph.constants.items()
-    }
-    *body, last = wrapped.nodes
-    for node in body:
-        casts_to_float = node.op == "Cast" and node.attributes["to"] == TensorProto.FLOAT
-        attributes = {"to": TensorProto.FLOAT16} if casts_to_float else node.attributes
-        graph.nodes.append(Node(node.op, node.inputs, node.outputs, attributes))
-    logits = graph.add("Cast", last.inputs[0], to=TensorProto.FLOAT)
-    graph.nodes.append(Node(last.op, [logits], last.outputs, last.attributes))
-    return graph
+    model = wrapped.clone()
+    for graph in model.graphs():
+        for value in graph.initializers.values():
+            if (contents := array(value)) is not None and contents.dtype == np.float32:
+                value.const_value, value.dtype = ir.tensor(contents.astype(np.float16)), ir.DataType.FLOAT16
+        for node in graph:
+            if node.op_type == "Cast" and node.attributes.get_int("to") == ir.DataType.FLOAT:
+                node.attributes["to"] = ir.AttrInt64("to", ir.DataType.FLOAT16)
+    last = model.graph.outputs[0].producer()
+    assert last is not None
+    last.replace_input_with(0, add(model.graph, "Cast", inputs(last)[0], to=ir.DataType.FLOAT))
+    return tidy(model)

@@ -1,108 +1,76 @@
-"""An ONNX graph as a list of nodes and a dictionary of constants, which is easy to rewrite."""
+"""Small helpers on onnx-ir's graphs, and writing one out as a bundle's classifier."""
 
-from collections import defaultdict
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+import onnx_ir as ir
+from onnx_ir.passes import common as passes
 
 INPUT, OUTPUT = "pixels", "probabilities"
 _IR_VERSION = 8  # Runtimes from 2021 on load it.
+_numbers = itertools.count()
 
 
-@dataclass
-class Node:
-    op: str
-    inputs: list[str]
-    outputs: list[str]
-    attributes: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def output(self) -> str:
-        return self.outputs[0]
+def array(value: ir.Value | None) -> np.ndarray | None:
+    """Its contents, if it is a constant."""
+    return None if value is None or value.const_value is None else value.const_value.numpy()
 
 
-@dataclass
-class Graph:
-    input: str
-    output: str
-    opset: int
-    nodes: list[Node] = field(default_factory=list)
-    constants: dict[str, np.ndarray] = field(default_factory=dict)
+def inputs(node: ir.Node) -> list[ir.Value]:
+    return [value for value in node.inputs if value is not None]
 
-    @classmethod
-    def from_onnx(cls, model: onnx.ModelProto) -> "Graph":
-        graph = cls(model.graph.input[0].name, model.graph.output[0].name, model.opset_import[0].version)
-        constants = graph.constants
-        constants.update({tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer})
-        for node in model.graph.node:
-            attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-            if node.op_type == "Constant":
-                constants[node.output[0]] = numpy_helper.to_array(attributes["value"])
-            elif node.op_type == "Reshape" and all(name in constants for name in node.input):
-                constants[node.output[0]] = constants[node.input[0]].reshape(constants[node.input[1]])
-            else:
-                graph.nodes.append(Node(node.op_type, list(node.input), list(node.output), attributes))
-        return graph
 
-    def emptied(self) -> "Graph":
-        """The same ends and constants, with no nodes."""
-        return Graph(self.input, self.output, self.opset, [], dict(self.constants))
+def name(value: ir.Value) -> str:
+    return value.name or ""
 
-    def add(self, op: str, *inputs: str | np.ndarray | np.generic, output: str = "", **attributes: Any) -> str:
-        """Append a node, and return its output's name. Arrays become constants."""
-        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
-        output = output or f"{op}:{len(self.nodes)}:{len(self.constants)}"
-        self.nodes.append(Node(op, names, [output], attributes))
-        return output
 
-    def constant(self, value: np.ndarray | np.generic) -> str:
-        self.constants[name := f"constant:{len(self.constants)}"] = np.asarray(value)
-        return name
+def constant(graph: ir.Graph, contents: np.ndarray | np.generic) -> ir.Value:
+    value = ir.val(f"constant:{next(_numbers)}", const_value=ir.tensor(np.asarray(contents)))
+    graph.register_initializer(value)
+    return value
 
-    def consumers(self) -> dict[str, list[Node]]:
-        found = defaultdict(list)
-        for node in self.nodes:
-            for name in node.inputs:
-                found[name].append(node)
-        return found
 
-    def bypass(self, aliases: dict[str, str]) -> None:
-        """Remove the nodes that make those tensors, and read the ones that they stand for instead."""
+def add(graph: ir.Graph, op: str, *sources: ir.Value | np.ndarray | np.generic, **attributes: Any) -> ir.Value:
+    """Append a node, and return its output. Arrays become constants, and `tidy` puts the nodes in order."""
+    values = [source if isinstance(source, ir.Value) else constant(graph, source) for source in sources]
+    graph.append(node := ir.node(op, values, attributes, outputs=[ir.val(f"{op}:{next(_numbers)}")]))
+    return node.outputs[0]
 
-        def resolved(name: str) -> str:
-            return resolved(aliases[name]) if name in aliases else name
 
-        kept = [node for node in self.nodes if node.output not in aliases]
-        self.nodes = [Node(node.op, list(map(resolved, node.inputs)), node.outputs, node.attributes) for node in kept]
-        self.output = resolved(self.output)
+def tidy(model: ir.Model) -> ir.Model:
+    """In order, and without unused parts."""
+    model.graph.sort()
+    passes.RemoveUnusedNodesPass()(model)
+    return model
 
-    def serialize(self, size: int, labels: Sequence[str], thresholds: Sequence[float | None]) -> bytes:
-        """As a classifier from INPUT to OUTPUT, without unused parts. Long names would be 3% of an int8 file."""
-        needed, nodes = {self.output}, []
-        for node in reversed(self.nodes):
-            if needed.intersection(node.outputs):
-                needed.update(node.inputs)
-                nodes.append(node)
-        names = {self.input: INPUT, self.output: OUTPUT, "": ""}
 
-        def short(tensors: list[str]) -> list[str]:
-            return [names.setdefault(tensor, f"t{len(names)}") for tensor in tensors]
-
-        graph = helper.make_graph(
-            [helper.make_node(n.op, short(n.inputs), short(n.outputs), **n.attributes) for n in reversed(nodes)],
-            "classifier",
-            [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", size, size, 3])],
-            [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", len(labels)])],
-            [numpy_helper.from_array(value, names[name]) for name, value in self.constants.items() if name in needed],
-        )
-        opsets = [helper.make_opsetid("", self.opset)]
-        model = helper.make_model(graph, producer_name="edge-album", opset_imports=opsets, ir_version=_IR_VERSION)
-        # For programs that have no JSON parser for the manifest. No score reaches an untrained label's "inf".
-        limits = " ".join(str(np.inf if threshold is None else threshold) for threshold in thresholds)
-        helper.set_model_props(model, {"labels": "\n".join(labels), "thresholds": limits})
-        onnx.checker.check_model(model)
-        return model.SerializeToString()
+def serialize(wrapped: ir.Model, size: int, labels: Sequence[str], thresholds: Sequence[float | None]) -> bytes:
+    """As a classifier from INPUT to OUTPUT. Long names and inner shapes would be 5% of an int8 file."""
+    model, numbers = tidy(wrapped.clone()), itertools.count()
+    for graph in model.graphs():
+        for value in (*graph.initializers.values(), *(output for node in graph for output in node.outputs)):
+            value.name = f"t{next(numbers)}" if value.name else ""
+            value.metadata_props.clear()
+            if not value.is_graph_output():
+                value.type = value.shape = None
+        for node in graph:
+            node.name = node.doc_string = ""
+            node.metadata_props.clear()
+    (pixels,), (probabilities,) = model.graph.inputs, model.graph.outputs
+    pixels.name, pixels.dtype, pixels.shape = INPUT, ir.DataType.UINT8, ir.Shape(["batch", size, size, 3])
+    probabilities.name, probabilities.dtype = OUTPUT, ir.DataType.FLOAT
+    probabilities.shape = ir.Shape(["batch", len(labels)])
+    model.graph.name, model.graph.doc_string, model.doc_string = "classifier", None, None
+    model.producer_name, model.producer_version = "edge-album", None
+    model.ir_version = max(model.ir_version, _IR_VERSION)
+    # For programs that have no JSON parser for the manifest. No score reaches an untrained label's "inf".
+    limits = " ".join(str(np.inf if threshold is None else threshold) for threshold in thresholds)
+    model.metadata_props.clear()
+    model.metadata_props.update(labels="\n".join(labels), thresholds=limits)
+    proto = ir.to_proto(model)
+    del proto.graph.value_info[:]
+    onnx.checker.check_model(data := proto.SerializeToString())
+    return data

@@ -1,13 +1,16 @@
-"""Between a static model's floats and the bundle's io: uint8 RGB pixels in, probabilities out."""
+"""Between a static model's floats and the bundle's interface: uint8 RGB pixels in, probabilities out."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import TensorProto
+import onnx_ir as ir
 
-from edge_export.convert.graphs import INPUT, Graph
+from edge_export.convert.graphs import INPUT, add, tidy
 from edge_train.models.registry import PIXEL_MEAN, PIXEL_STD
 from edge_train.tasks.base import Task
+
+# The pixels as NCHW, and what the static model takes.
+PLANES, NORMALISED = "edge:planes", "edge:normalised"
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,19 @@ class ModelIO:
         """Whether one scale and one zero point say exactly how pixels become the input."""
         return not self.bgr and len({*self.mean}) == len({*self.std}) == 1 and self.mean[0] in range(256)
 
-    def wrap(self, inner: Graph, task: Task) -> Graph:
-        """The graph with normalisation before it and the task's activation after it."""
-        graph = inner.emptied()
-        graph.input = INPUT
-        x = graph.add("Transpose", INPUT, perm=[0, 3, 1, 2])
+    def wrap(self, inner: ir.Model, task: Task) -> ir.Model:
+        """A copy with normalisation before it and the task's activation after it."""
+        model = inner.clone()
+        graph, pixels = model.graph, ir.val(f"edge:{INPUT}")
+        x = add(graph, "Transpose", pixels, perm=[0, 3, 1, 2])
+        x.name = PLANES
         if self.bgr:
-            x = graph.add("Gather", x, np.array([2, 1, 0]), axis=1)
+            x = add(graph, "Gather", x, np.array([2, 1, 0]), axis=1)
         mean, std = (np.array(values, np.float32).reshape(3, 1, 1) for values in (self.mean, self.std))
-        x = graph.add("Sub", graph.add("Cast", x, to=TensorProto.FLOAT), mean)
-        graph.add("Mul", x, 1 / std, output=inner.input)
-        graph.nodes += inner.nodes
+        x = add(graph, "Mul", add(graph, "Sub", add(graph, "Cast", x, to=ir.DataType.FLOAT), mean), 1 / std)
+        x.name = NORMALISED
+        graph.inputs[0].replace_all_uses_with(x)
+        graph.inputs[0] = pixels
         if self.returns_logits:
-            graph.output = graph.add(task.activation.title(), inner.output)
-        return graph
+            graph.outputs[0] = add(graph, task.activation.title(), graph.outputs[0])
+        return tidy(model)

@@ -1,47 +1,22 @@
 """Paddle's static models: saving, running, calibrating with PaddleSlim and converting. All that is tied to Paddle 2."""
 
 import contextlib
-import io
-import logging
 import shutil
-import subprocess
-import sys
-import tempfile
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 import paddle
 from paddle.base.proto import framework_pb2
 
-from edge_runtime.errors import EdgeError
 from edge_train.checkpoint import Checkpoint
+from edge_train.models.conversion import StaticModelError, quietly, save_static, static_to_onnx
 
 CALIBRATIONS = ("avg", "abs_max", "hist")
-_OPSET = 14  # The first with HardSwish.
 _RANGE = "@scale"
-_CONVERT = "import edge_train, paddle2onnx, sys; paddle2onnx.export(*sys.argv[1:4], int(sys.argv[4]), verbose=False)"
-
-
-class StaticModelError(EdgeError):
-    """Paddle cannot load, run or convert a static model."""
-
-
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """PaddleSlim narrates every step, through prints, progress bars, warnings and loggers of its own."""
-    sink, disabled = io.StringIO(), logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(disabled)
 
 
 @contextlib.contextmanager
@@ -71,13 +46,9 @@ class StaticModel:
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint, folder: Path) -> "StaticModel":
-        size = checkpoint.preprocessing.size
         # Names start afresh, so that they are the ones that a checkpoint's activation ranges use.
-        with quietly(), paddle.utils.unique_name.guard():
-            spec = [paddle.static.InputSpec([None, 3, size, size], "float32", "image")]
-            network = paddle.jit.to_static(checkpoint.network(), input_spec=spec, full_graph=True)
-            paddle.jit.save(network, str(folder / "model"))
-        (folder / "model.pdiparams.info").unlink()  # A pickle that only further training needs.
+        with paddle.utils.unique_name.guard():
+            save_static(checkpoint.network(), checkpoint.preprocessing.size, folder / "model")
         return cls.in_folder(folder)
 
     def copied(self, folder: Path) -> "StaticModel":
@@ -156,16 +127,8 @@ class StaticModel:
             inputs = [program.global_block().var(feeds[0])]
             paddle.static.save_inference_model(str(self.prefix), inputs, fetches, executor, program=program)
 
-    def to_onnx(self) -> onnx.ModelProto:
-        """In a process of its own: paddle2onnx aborts on an operator that it does not know."""
-        with tempfile.TemporaryDirectory() as folder:
-            target = Path(folder, "model.onnx")
-            files = [str(path.absolute()) for path in (*self.files, target)]
-            command = [sys.executable, "-c", _CONVERT, *files, str(_OPSET)]
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=folder)
-            if done.returncode or not target.exists():
-                raise StaticModelError(f"paddle2onnx cannot convert the model: {(done.stdout + done.stderr)[-600:]}")
-            return onnx.load(target)
+    def to_onnx(self) -> ir.Model:
+        return static_to_onnx(self.prefix)
 
 
 def _range_tensors(program: Any) -> dict[str, Any]:

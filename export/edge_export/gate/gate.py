@@ -1,7 +1,7 @@
 """The parity gate: a bundle, run as a device runs it, against the model that it was made from."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -9,22 +9,33 @@ import numpy as np
 
 from edge_export.convert.model_io import ModelIO
 from edge_export.convert.static import StaticModel
-from edge_export.gate.comparisons import Comparison, comparison_for
+from edge_export.gate.comparisons import Comparison
+from edge_export.gate.kernels import count_kernels
 from edge_export.gate.limits import Check, Limits
-from edge_export.int8.rewrite import conv_kernels
 from edge_export.sources import Reference
-from edge_export.splits import ExportSplits, targets_if_any
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.bench import median_seconds
 from edge_runtime.bundle import PRECISIONS, Bundle
 from edge_runtime.self_test import self_test
 from edge_runtime.sessions import Session
 from edge_train.data.images import in_parallel, pixel_batches
-from edge_train.data.lists import Sample
+from edge_train.data.samples import Sample, targets_if_any
 
 STATIC_FOLDER = "paddle"
 _FLOAT_PICTURES, _STATIC_INT8_PICTURES = 8, 48
 _DISAGREEMENTS = 24
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """Those that give a verdict."""
+
+    samples: list[Sample]
+    description: str
+
+    @property
+    def targets(self) -> np.ndarray | None:
+        return targets_if_any(self.samples)
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,9 @@ class Verdict:
     """These and the disagreements are of the most compressed variant."""
     disagreements: list[Disagreement] = field(default_factory=list)
 
+    def add(self, precision: str, checks: Iterable[Check]) -> None:
+        self.checks += [replace(check, precision=precision) for check in checks]
+
     @property
     def passed(self) -> bool:
         return all(check.passed for check in self.checks)
@@ -68,50 +82,56 @@ def answers_of(model: Reference, samples: Sequence[Sample]) -> np.ndarray:
 
 def run_gate(
     bundle: Bundle,
-    original: Reference,
-    data: ExportSplits,
-    limits: Limits,
+    comparison: Comparison,
+    pictures: Pictures,
     *,
     converted: Reference | None = None,
     expected: np.ndarray | None = None,
 ) -> Verdict:
     """`converted` is the pruned model, if the bundle's is one. `expected` saves asking the original again."""
-    task, comparison, targets = original.task.name, comparison_for(original, limits), targets_if_any(data.gate)
-    entry, converted = bundle.model(task), converted or original
-    is_pruned = converted is not original
-    overall = comparison_for(original, limits.for_pruning()) if is_pruned else judge
-    expected = answers_of(original, data.gate) if expected is None else expected
-    accuracy = comparison.accuracy(expected, targets)
-    verdict = Verdict(task, len(data.gate), data.description, original.task.headline, accuracy, entry.provenance)
+    original, samples = comparison.model, pictures.samples
+    task, entry, targets = original.task.name, bundle.model(original.task.name), pictures.targets
+    is_pruned = converted is not None and converted is not original
+    overall = replace(comparison, limits=comparison.limits.for_pruning()) if is_pruned else comparison
+    verdict = Verdict(task, len(samples), pictures.description, original.task.headline, None, entry.provenance)
 
     differing = [
         key for key in ("labels", "thresholds", "preprocessing") if getattr(entry, key) != getattr(original, key)
     ]
-    verdict.checks.append(
-        Check("manifest against original", "differences", len(differing), 0, note=", ".join(differing))
+    verdict.add(
+        "float", [Check("manifest against original", "differences", len(differing), 0, note=", ".join(differing))]
     )
     if len(entry.labels) != len(original.labels) or entry.preprocessing.size != original.preprocessing.size:
         return verdict
-    verdict.checks += _float_checks(bundle, converted, data.gate[:_FLOAT_PICTURES], limits)
+    if "float" in entry.variants:
+        verdict.add("", _float_checks(bundle, converted or original, samples[:_FLOAT_PICTURES], comparison.limits))
+    if expected is None and not (original.is_transformer and "float" in entry.variants):
+        expected = answers_of(original, samples)
 
     for precision in (precision for precision in reversed(PRECISIONS) if precision in entry.variants):
         analyzer = Analyzer(bundle.folder, device="cpu", precision=precision)
-        answers = np.stack(list(in_parallel(partial(comparison.ask, analyzer), data.gate, f"Running {precision}")))
-        verdict.checks += overall.fidelity(f"{precision} against original", expected, answers, targets)
+        answers = np.stack(list(in_parallel(partial(comparison.ask, analyzer), samples, f"Running {precision}")))
+        if expected is None:  # Paddle takes a second a picture. Its float ONNX has been held to it just now.
+            expected = answers
+        else:
+            verdict.add(precision, overall.fidelity(f"{precision} against original", expected, answers, targets))
         if precision == "float":
             float_answers = answers
-        elif is_pruned:
-            verdict.checks += comparison.fidelity(f"{precision} against pruned float", float_answers, answers, None)
-        verdict.checks.append(comparison.against_constant(f"{precision} against a constant", answers, targets))
+        elif is_pruned and "float" in entry.variants:
+            verdict.add(
+                precision, comparison.fidelity(f"{precision} against pruned float", float_answers, answers, None)
+            )
+        verdict.add(precision, [comparison.against_constant(f"{precision} against a constant", answers, targets)])
         if precision == "int8":
-            verdict.checks += _int8_checks(analyzer, comparison, data.gate[:_STATIC_INT8_PICTURES], answers)
-        outcome = self_test(analyzer, task)
-        verdict.checks.append(Check(f"{precision} self-test", "difference", outcome.difference, outcome.limit))
+            verdict.add(precision, _int8_checks(analyzer, comparison, samples[:_STATIC_INT8_PICTURES], answers))
+        test = self_test(analyzer, task)
+        verdict.add(precision, [Check(f"{precision} self-test", "difference", test.difference, test.limit)])
+        verdict.accuracy = comparison.accuracy(expected, targets)
         verdict.variants.append(_measure(bundle, task, precision, comparison.accuracy(answers, targets)))
         verdict.changes = comparison.changes(expected, answers, targets)
         verdict.disagreements = [
             Disagreement(
-                data.gate[i], comparison.caption(expected[i], answers[i]), comparison.caption(answers[i], expected[i])
+                samples[i], comparison.caption(expected[i], answers[i]), comparison.caption(answers[i], expected[i])
             )
             for i in np.argsort(-comparison.distances(expected, answers))[:_DISAGREEMENTS]
         ]
@@ -149,7 +169,7 @@ def _int8_checks(
     if (static := _static_probabilities(bundle, comparison.model, "int8", samples)) is not None:
         yield comparison.agreement("int8 against static int8", task.answers(static), answers[: len(samples)])
     entry = bundle.model(task.name)
-    fused, unfused = conv_kernels(bundle.read(entry.variants["int8"]))
+    fused, unfused = count_kernels(bundle.read(entry.variants["int8"]))
     chosen = len(entry.provenance["int8"]["float_layers"])
     yield Check("int8 kernels", "convolutions in float", unfused, chosen, note=f"{fused} run as int8")
 

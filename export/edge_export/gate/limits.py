@@ -1,10 +1,10 @@
 """The parity gate's limits. docs/export.md has the measurements behind them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 
-from edge_runtime.errors import EdgeError
+from edge_runtime.errors import CallError
 
 
 @dataclass(frozen=True)
@@ -35,20 +35,14 @@ class Limits:
         }
         return replace(self, **wider)
 
-    def with_changes(self, changes: Iterable[str]) -> "Limits":
-        """Each change is `name=value`."""
-        names, values = [field.name for field in fields(self)], {}
-        for change in changes:
-            name, _, text = change.partition("=")
-            if (name := name.strip().lower().replace("-", "_")) not in names:
-                raise EdgeError(f"there is no limit {name!r}. There are: {', '.join(names)}")
-            try:
-                values[name] = float(text)
-            except ValueError:
-                values[name] = math.nan
-            if not math.isfinite(values[name]):
-                raise EdgeError(f"the limit {name} needs a number, as in {name}={getattr(self, name)}")
-        return replace(self, **values)
+    def with_changes(self, changes: Mapping[str, float]) -> "Limits":
+        names = [field.name for field in fields(self)]
+        for name, value in changes.items():
+            if name not in names:
+                raise CallError(f"there is no limit {name!r}. There are: {', '.join(names)}")
+            if not math.isfinite(value):
+                raise CallError(f"the limit {name} needs a number, as in {name}={getattr(self, name)}")
+        return replace(self, **changes)
 
 
 @dataclass(frozen=True)
@@ -59,6 +53,8 @@ class Check:
     limit: float
     is_minimum: bool = False
     note: str = ""
+    precision: str = ""
+    """The variant that it is about, if it is about one."""
 
     @property
     def passed(self) -> bool:

@@ -1,8 +1,6 @@
 """The gate's verdicts as a table, JSON, JUnit XML and HTML."""
 
-import base64
 import contextlib
-import io
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -12,11 +10,10 @@ from xml.etree import ElementTree
 
 import jinja2
 
-from edge_export.gate.gate import Disagreement, Verdict
+from edge_export.gate.gate import Verdict
 from edge_runtime.console import printable, table
-from edge_runtime.faces.alignment import cut_frame
 from edge_runtime.files import write_atomically
-from edge_runtime.pictures.decoding import decode, long_side
+from edge_train.data.images import thumbnail
 
 VERSION = 1
 _FILES = ("parity.json", "parity.xml", "parity.html")
@@ -32,7 +29,7 @@ def summary(verdicts: Sequence[Verdict]) -> str:
         for v in verdicts
         for c in v.checks
         # Where there is a compressed model, the float one's passes are left to the report.
-        if not (c.passed and c.comparison.startswith(("float against", "float self", "manifest")) and v.variants[1:])
+        if not (c.passed and c.precision == "float" and v.variants[1:])
     ]
     return table([("model", "comparison", "measure", "value", "limit", "result", ""), *rows])
 
@@ -85,16 +82,6 @@ def _junit(verdicts: Sequence[Verdict]) -> str:
 def write_disagreements(verdicts: Sequence[Verdict], path: Path) -> None:
     """This page shows the user's photos, so only its owner may read it."""
     page = _templates.get_template("disagreements.html").render(
-        verdicts=verdicts, thumbnail=_thumbnail, shown=printable
+        verdicts=verdicts, thumbnail=lambda item: thumbnail(item.sample, _THUMBNAIL), shown=printable
     )
     write_atomically(path, page.encode(), 0o600)
-
-
-def _thumbnail(item: Disagreement) -> str:
-    if frame := item.sample.frame:
-        image = cut_frame(decode(item.sample.path, lambda *_: frame.scale_for(_THUMBNAIL)), frame, _THUMBNAIL)
-    else:
-        image = decode(item.sample.path, long_side(_THUMBNAIL)).image
-        image.thumbnail((_THUMBNAIL, _THUMBNAIL))
-    image.save(buffer := io.BytesIO(), "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

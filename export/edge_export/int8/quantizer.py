@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx_ir as ir
 
 from edge_export.convert.float_graph import fold_into_convs
-from edge_export.convert.graphs import Graph
+from edge_export.convert.graphs import inputs, name
 from edge_export.convert.static import CALIBRATIONS, StaticModel
 from edge_export.gate import samples
-from edge_export.int8.rewrite import Calibrated, rewrite
+from edge_export.int8.rewrite import Calibrated, conv_layers, rewrite
 from edge_export.sources import Original
 from edge_export.splits import ExportSplits
 from edge_train.data.images import pixel_batches
+from edge_train.models.cpu.matrices import quantize_matrices
 
 log = logging.getLogger(__name__)
 RECORDED = "recorded in the checkpoint"
@@ -30,7 +32,9 @@ class Recipe:
 
 
 class Quantizer:
-    def __init__(self, model: Original, static: StaticModel, graph: Graph, data: ExportSplits, scratch: Path) -> None:
+    def __init__(
+        self, model: Original, static: StaticModel, graph: ir.Model, data: ExportSplits, scratch: Path
+    ) -> None:
         self._model, self._static, self._graph, self._data, self._scratch = model, static, graph, data, scratch
         self._statics: dict[Recipe, StaticModel] = {}
         self._calibrated: dict[str, Calibrated] = {}
@@ -58,12 +62,20 @@ class Quantizer:
 
     def calibrated(self, calibration: str) -> Calibrated:
         if calibration not in self._calibrated:
-            converted = fold_into_convs(Graph.from_onnx(self.static(Recipe(calibration)).to_onnx()))
+            converted = fold_into_convs(self.static(Recipe(calibration)).to_onnx())
             self._calibrated[calibration] = Calibrated.lift(converted, self._graph)
         return self._calibrated[calibration]
 
     def onnx(self, recipe: Recipe, limit_pairs: bool = True) -> bytes:
         model, calibrated = self._model, self.calibrated(recipe.calibration)
-        wrapped = model.io.wrap(calibrated.graph, model.task)
+        wrapped = model.io.wrap(calibrated.model, model.task)
         graph = rewrite(wrapped, calibrated.ranges, model.io, recipe.float_layers, limit_pairs)
         return model.to_onnx(graph)
+
+
+def quantized_transformer(model: Original, graph: ir.Model) -> tuple[Recipe, bytes]:
+    """Its activations are scaled as it runs. The patches' convolution and the classifier stay in float."""
+    wrapped = model.io.wrap(graph, model.task)
+    classifier = next(node for node in reversed(wrapped.graph) if node.op_type == "MatMul")
+    quantize_matrices(wrapped, but=[name(inputs(classifier)[1])])
+    return Recipe("for each token, as the model runs", tuple(conv_layers(wrapped))), model.to_onnx(wrapped)

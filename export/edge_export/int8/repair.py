@@ -10,11 +10,12 @@ from tqdm import tqdm
 from edge_export.convert.static import CALIBRATIONS
 from edge_export.gate.comparisons import Comparison
 from edge_export.int8.quantizer import Quantizer, Recipe
-from edge_export.splits import ExportSplits, targets_if_any
+from edge_export.splits import ExportSplits
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.self_test import log_odds
 from edge_runtime.sessions import Session
 from edge_train.data.images import pixel_batches
+from edge_train.data.samples import targets_if_any
 
 # A repair must stay within these shares of the limits on the search pictures, to have room on the gate's.
 _MARGINS = (0.7, 0.4)

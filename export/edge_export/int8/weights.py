@@ -2,32 +2,26 @@
 
 import numpy as np
 
-# AVX2 without VNNI multiplies two neighbouring uint8 activations by their int8 weights and adds the products in 16
-# bits, with saturation. 255 × 128 still fits, so two neighbouring weights of one sign must not exceed 128 together.
-PAIR_LIMIT = 128
+from edge_train.models.cpu.matrices import PAIR_LIMIT, pair_sums, safe_scales
+
 _BIAS_LIMIT = 2**30
 
 
-def pair_sums(weight: np.ndarray) -> np.ndarray:
-    """Per output channel, the largest magnitude that two neighbours add up to, in the kernels' channels-last order."""
-    rows = weight.transpose(0, 2, 3, 1).reshape(len(weight), -1).astype(np.float64)
-    sums = abs(rows[:, :-1] + rows[:, 1:])
-    # Kernels pack four input channels at a time, so with a multiple of four the pairs are known to start on even ones.
-    return sums[:, :: 1 if weight.shape[1] % 4 else 2].max(axis=1, initial=0)
+def _rows(weight: np.ndarray) -> np.ndarray:
+    """Each output channel's weights, in the kernels' channels-last order."""
+    return weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)
 
 
 def quantize_conv(
     weight: np.ndarray, bias: np.ndarray, input_scale: np.float32, limit_pairs: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """int8 weights, their scale per output channel, and the int32 bias in units of input scale × weight scale."""
-    scale = abs(weight).max(axis=(1, 2, 3)) / 127
-    if limit_pairs:
-        scale = np.maximum(scale, pair_sums(weight) / (PAIR_LIMIT - 0.01))  # Rounding both adds less than 1.
+    scale = safe_scales(_rows(weight), weight.shape[1]) if limit_pairs else abs(weight).max(axis=(1, 2, 3)) / 127
     # A dead channel has next to no weights, and its bias would overflow on their scale.
     scale = np.maximum(scale, abs(bias) / input_scale / _BIAS_LIMIT).clip(1e-12).astype(np.float32)
     rounded = _round_keeping_sums(weight / scale[:, None, None, None])
     if limit_pairs:
-        unsafe = pair_sums(rounded) > PAIR_LIMIT
+        unsafe = pair_sums(_rows(rounded), weight.shape[1]) > PAIR_LIMIT
         rounded[unsafe] = np.round(weight / scale[:, None, None, None])[unsafe]
     return rounded.astype(np.int8), scale, np.round(bias / (scale * np.float64(input_scale))).astype(np.int32)
 

@@ -43,12 +43,12 @@ class Link:
 
 
 def measure_links(network: Network, batches: list[np.ndarray]) -> list[Link]:
-    layers, links, random = dict(network.named_sublayers()), list(network.inner_links()), np.random.default_rng(0)
+    layers, links, random = network.layers(), list(network.inner_links()), np.random.default_rng(0)
     sums: dict[str, list[Any]] = {consumer: [0, 0, 0] for _, consumer in links}
 
     def watch(consumer: str) -> Any:
         def hook(_layer: Any, inputs: tuple[Any, ...]) -> None:
-            x = inputs[0].numpy() if network.has_fast_path else inputs[0].numpy().transpose(0, 2, 3, 1)
+            x = inputs[0].numpy() if network.runs_channels_last else inputs[0].numpy().transpose(0, 2, 3, 1)
             rows = x.reshape(-1, x.shape[-1])
             rows = rows[random.permutation(len(rows))[:_POSITIONS_PER_BATCH]].astype(np.float64)
             for index, value in enumerate((len(rows), rows.sum(axis=0), rows.T @ rows)):

@@ -10,16 +10,16 @@ import numpy as np
 import paddle
 from tqdm import tqdm
 
-from edge_export.convert.static import quietly
 from edge_export.pruning.channels import Link, measure_links
 from edge_export.pruning.widths import Costs, choose_widths, sensitivities
-from edge_export.sources import Original, Trained
+from edge_export.sources import Trained
 from edge_export.splits import ExportSplits
 from edge_runtime.errors import EdgeError
 from edge_train.checkpoint import FILE, Checkpoint
 from edge_train.data.images import pixel_batches
-from edge_train.data.lists import Sample
-from edge_train.models.devices import use_device
+from edge_train.data.samples import Sample
+from edge_train.models.conversion import quietly
+from edge_train.models.devices import on_device
 from edge_train.models.network import Network
 from edge_train.training.inputs import AugmentedPictures
 from edge_train.training.loop import Loop
@@ -27,6 +27,7 @@ from edge_train.training.settings import Settings
 
 log = logging.getLogger(__name__)
 _STATISTICS_PICTURES, _SENSITIVITY_PICTURES = 256, 16
+_WORTH_THE_MIRROR = 0.3
 _BATCH, _LEARNING_RATE = 16, 1.5e-4
 
 
@@ -37,11 +38,10 @@ class Pruning:
     recovery_steps: int = 600
 
 
-def pruned(original: Original, data: ExportSplits, pruning: Pruning, folder: Path) -> Trained:
+def pruned(original: Trained, data: ExportSplits, pruning: Pruning, folder: Path) -> Trained:
     """The pruned model. It is saved in `folder`, and taken from there if the same work was done before."""
-    assert isinstance(original, Trained)
     source = original.checkpoint
-    request = {**asdict(pruning), "source": source.digest(repr(sorted(sample.name for sample in data.tuning)))}
+    request = {**asdict(pruning), "source": source.digest(repr(sorted(sample.content for sample in data.tuning)))}
     if (folder / FILE).exists():
         saved = Checkpoint.load(folder)
         if not saved.pruning:
@@ -50,24 +50,30 @@ def pruned(original: Original, data: ExportSplits, pruning: Pruning, folder: Pat
             log.info("Using the pruned checkpoint in %s", folder)
             return Trained.of(replace(source, **_pruned_fields(saved)))
 
-    log.info("Pruning on %s", use_device("auto"))
-    teacher, size = source.network(), source.preprocessing.size
-    # A second look at the mirror image is half of the work, and is missed less than any channel.
-    plain = replace(source, architecture=replace(source.architecture, mirrored=False))
-    ratio = 2 * pruning.ratio - 1 if source.architecture.mirrored else pruning.ratio
-    student = _narrowed(plain, data.tuning, ratio) if ratio > 0 else plain.network()
-    removed = 1 - Costs(student, size)({})[0] / Costs(teacher, size)({})[0]
-    log.info("Removed %.1f%% of the FLOPs", 100 * removed)
-    if ratio > 0:
-        log.info("Recovering on %d pictures", len(data.tuning))
-        _recover(student, teacher, source, data.tuning, pruning.recovery_steps)
+    with on_device() as device:
+        log.info("Pruning on %s", device)
+        student, removed = _smaller(source, data.tuning, pruning)
     record = {**request, "flops_removed": round(removed, 4)}
     result = replace(source, architecture=student.architecture, weights=student.arrays(), pruning=record)
     result = replace(result, **_pruned_fields(result))
     result.save(folder)
     log.info("Saved the pruned checkpoint in %s", folder)
-    use_device("cpu")
     return Trained.of(result)
+
+
+def _smaller(source: Checkpoint, samples: list[Sample], pruning: Pruning) -> tuple[Network, float]:
+    """With the share of the FLOPs that is gone."""
+    teacher, size, ratio = source.network(), source.preprocessing.size, pruning.ratio
+    # A second look at the mirror image is half of the work, and is missed less than a deep cut in the channels.
+    if source.architecture.mirrored and ratio >= _WORTH_THE_MIRROR:
+        source, ratio = replace(source, architecture=replace(source.architecture, mirrored=False)), 2 * ratio - 1
+    student = _narrowed(source, samples, ratio) if ratio > 0 else source.network()
+    removed = 1 - Costs(student, size)({})[0] / Costs(teacher, size)({})[0]
+    log.info("Removed %.1f%% of the FLOPs", 100 * removed)
+    if ratio > 0:
+        log.info("Recovering on %d pictures", len(samples))
+        _recover(student, teacher, source, samples, pruning.recovery_steps)
+    return student, removed
 
 
 def _pruned_fields(model: Checkpoint) -> dict[str, Any]:
@@ -90,13 +96,13 @@ def _narrowed(source: Checkpoint, samples: list[Sample], ratio: float) -> Networ
     _cut(network, [link for link in links if widths[link.producer] < len(link.order)], widths)
 
     narrowed = Network(replace(source.architecture, channels=widths))
-    narrowed.load_arrays({name: np.array(value.value().get_tensor()) for name, value in network.state_dict().items()})
+    narrowed.load_arrays({name: np.array(value.value().get_tensor()) for name, value in network.tensors().items()})
     return narrowed
 
 
 def _cut(network: Network, links: list[Link], widths: dict[str, int]) -> None:
     """PaddleSlim traces which tensors share each link's channels, and shrinks them all."""
-    layers = dict(network.named_sublayers())
+    layers = network.layers()
     masks = {
         layers[link.producer].conv.weight.name: np.isin(np.arange(len(link.order)), link.kept(widths[link.producer]))
         for link in links
@@ -119,7 +125,15 @@ def _recover(student: Network, teacher: Network, source: Checkpoint, samples: li
     # Repeating the pictures, or leaving some out, makes one epoch of exactly the steps asked for.
     samples = (samples * epochs)[: steps * _BATCH]
     size, task = source.preprocessing.size, source.task
-    settings = Settings(size, 1, _LEARNING_RATE, view=source.preprocessing.view, batch_size=_BATCH, weight_decay=0)
+    settings = Settings(
+        size,
+        _LEARNING_RATE,
+        source.architecture.backbone,
+        1,
+        view=source.preprocessing.view,
+        batch_size=_BATCH,
+        weight_decay=0,
+    )
 
     def imitate(pixels: np.ndarray, _indices: np.ndarray) -> Any:
         student.eval()  # Batch norm keeps the statistics that the compensation was worked out for.

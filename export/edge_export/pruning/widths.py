@@ -8,7 +8,8 @@ from tqdm import tqdm
 
 from edge_export.pruning.channels import STEP, Link
 from edge_runtime.errors import EdgeError
-from edge_train.models.network import ConvNorm, Network
+from edge_train.models.layers import ConvNorm
+from edge_train.models.network import Network
 
 # Writing and requantizing one activation takes about as long as this many multiply-adds.
 _ACTIVATION_COST = 40
@@ -28,7 +29,7 @@ class Costs:
 
             return unit.register_forward_post_hook(hook)
 
-        hooks = [watch(name, layer) for name, layer in network.named_sublayers() if isinstance(layer, ConvNorm)]
+        hooks = [watch(name, layer) for name, layer in network.layers().items() if isinstance(layer, ConvNorm)]
         network.logits(np.zeros((1, size, size, 3), np.uint8))
         for hook in hooks:
             hook.remove()
@@ -46,7 +47,7 @@ class Costs:
 
 def sensitivities(network: Network, links: list[Link], pixels: np.ndarray) -> list[float]:
     """For each link: the error in the final features for each unit of its own error, measured at half its width."""
-    arrays, state, results = network.arrays(), network.state_dict(), []
+    arrays, state, results = network.arrays(), network.tensors(), []
     with paddle.no_grad():
         expected = network.features(pixels).numpy()
         for link in tqdm(links, "Measuring sensitivity", leave=False, disable=None):

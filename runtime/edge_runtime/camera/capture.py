@@ -7,13 +7,11 @@ import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
-import cv2
-
+from edge_runtime.camera.opencv import cv2
 from edge_runtime.camera.sources import SourceError, VideoSource
 from edge_runtime.camera.watcher import Pace
 from edge_runtime.pictures.decoding import Pixels
 
-cv2.setNumThreads(1)
 log = logging.getLogger(__name__)
 STALL_SECONDS = 8.0
 _FIRST_RETRY, _LONGEST_RETRY = 0.25, 10.0

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image
 
+from edge_runtime.camera.opencv import cv2
 from edge_runtime.camera.watcher import Event, Watcher
 from edge_runtime.errors import EdgeError
 from edge_runtime.pictures.decoding import Pixels, decode

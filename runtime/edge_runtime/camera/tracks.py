@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from edge_runtime.results import Box, Face, expected_age
+from edge_runtime.pictures.decoding import Box
+from edge_runtime.tasks.age import Face, expected_age
 
 # A face's centre may move this many of its widths between two analysed frames.
 _REACH = 1.0
@@ -44,7 +45,11 @@ class Track:
         self.good_frames += 1
 
     def to_json(self) -> dict[str, Any]:
-        estimate = face.to_json() if (face := self.face) else {"box": list(self.box), "age": None, "std": None}
+        estimate = (
+            face.to_json()
+            if (face := self.face)
+            else {"box": list(self.box), **dict.fromkeys(("age", "std", "confidence"))}
+        )
         return {"id": self.number, **estimate, "frames": self.good_frames}
 
 

@@ -12,7 +12,8 @@ from edge_runtime.camera.steady_tags import SteadyTags
 from edge_runtime.camera.tracks import Sighting, Tracker
 from edge_runtime.parallel import ordered_map
 from edge_runtime.pictures.decoding import Picture, Pixels, decode
-from edge_runtime.results import Tags, expected_age
+from edge_runtime.tasks.age import expected_age
+from edge_runtime.tasks.album import ALBUM, Tags
 
 Event = dict[str, Any]
 _SEARCH_SIDE = 640  # Half the work of a photo's search. In 1080p it finds faces from about 55 pixels.
@@ -52,14 +53,14 @@ class Watcher:
     ) -> None:
         if agree < 1 or fps < 0:
             raise ValueError("agree must be at least 1, and fps at least 0")
-        self._tagging = not ages or "album" in analyzer.bundle.models
+        self._tagging = not ages or ALBUM.name in analyzer.bundle.models
         analyzer.load(tags=self._tagging, faces=ages)
         self._analyzer, self._ages, self._agree, self._per_frame = analyzer, ages, agree, per_frame
         self._pace, self.tracker = Pace(fps), Tracker(agree)
         self._forget()
 
     def _forget(self) -> None:
-        model = self._analyzer.bundle.models.get("album")
+        model = self._analyzer.bundle.models.get(ALBUM.name)
         pairs = zip(model.labels, model.thresholds, strict=True) if model else ()
         self.tags = SteadyTags({label: limit for label, limit in pairs if limit is not None}, self._agree)
         self._changes, self._last = ChangeDetector(), _Result(None, [])
@@ -97,15 +98,14 @@ class Watcher:
         if picture is None:
             return None
         analyzer, sightings = self._analyzer, []
-        tags = analyzer.tag_picture(picture) if self._tagging else None
+        tags = analyzer.answer(ALBUM, picture) if self._tagging else None
         if self._ages:
-            found, picture = analyzer.detector.find(
-                picture, analyzer.bundle.model("age").preprocessing.size, _SEARCH_SIDE
-            )
-            for face in found:
-                is_good = face.width >= MIN_AGE_FACE and face.shows_both_cheeks
-                probabilities = analyzer.estimate(picture, face).probabilities if is_good else None
-                sightings.append(Sighting(face.box(picture.size), probabilities))
+            found, picture = analyzer.find_faces(picture, _SEARCH_SIDE)
+            for hit in found:
+                if hit.width < MIN_AGE_FACE or not hit.shows_both_cheeks:
+                    sightings.append(Sighting(hit.box(picture.size), None))
+                elif face := analyzer.estimate(picture, hit):
+                    sightings.append(Sighting(face.box, face.output))
         return _Result(tags, sightings)
 
     def _events(self, fresh: _Result | None, time: float) -> list[Event]:

@@ -10,6 +10,7 @@ from edge_runtime.analyzer import Analyzer
 from edge_runtime.cli.common import expand, json_option, with_analyzer
 from edge_runtime.console import table
 from edge_runtime.self_test import self_test
+from edge_runtime.tasks.age import AGE
 
 
 @click.command()
@@ -17,14 +18,14 @@ from edge_runtime.self_test import self_test
 @with_analyzer
 def check(analyzer: Analyzer, as_json: bool) -> None:
     """Verify the bundle's files, and that this device gives the answers that the export did."""
-    analyzer.load(faces=analyzer.bundle.detector is not None and "age" in analyzer.bundle.models)
-    outcomes = [self_test(analyzer, task) for task in analyzer.bundle.models]
+    analyzer.load(faces=analyzer.bundle.detector is not None and AGE.name in analyzer.bundle.models)
+    tests = [self_test(analyzer, task) for task in analyzer.bundle.models]
     if as_json:
-        click.echo("\n".join(json.dumps({**asdict(outcome), "passed": outcome.passed}) for outcome in outcomes))
+        click.echo("\n".join(json.dumps({**asdict(test), "passed": test.passed}) for test in tests))
     else:
-        rows = [(o.task, o.precision, f"{o.difference:.4f}", o.limit, "pass" if o.passed else "FAIL") for o in outcomes]
+        rows = [(t.task, t.precision, f"{t.difference:.4f}", t.limit, "pass" if t.passed else "FAIL") for t in tests]
         click.echo(table([("model", "precision", "difference", "limit", "result"), *rows]))
-    if not all(outcome.passed for outcome in outcomes):
+    if not all(test.passed for test in tests):
         click.echo("This device's answers differ from the export's. Try --precision float.", err=True)
         sys.exit(1)
 

@@ -7,11 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import click
+from PIL import Image
 
-from edge_runtime.analyzer import Analyzer, Result
+from edge_runtime.analyzer import Analyzer
 from edge_runtime.cli.common import expand, json_option, with_analyzer
 from edge_runtime.console import options, printable
+from edge_runtime.pictures.decoding import decode, long_side
+from edge_runtime.pictures.drawing import annotate, save_new
+from edge_runtime.results import Result
 
+_DRAWN_SIDE = 1600
 _common = options(
     click.argument("paths", metavar="PATH...", nargs=-1, required=True),
     click.option("--draw", type=click.Path(file_okay=False, path_type=Path), help="Save annotated copies there."),
@@ -49,9 +54,7 @@ def _report(results: Iterable[Result], as_json: bool, draw: Path | None, top: bo
         failed |= result.error is not None
         click.echo(json.dumps(_record(result, top)) if as_json else _lines(result, top))
         if draw and not result.error:
-            from edge_runtime.pictures.drawing import draw_result, save_new
-
-            save_new(draw_result(result), draw, Path(str(result.source)).stem)
+            save_new(_drawn(result), draw, Path(str(result.source)).stem)
     sys.exit(int(failed))
 
 
@@ -80,3 +83,13 @@ def _lines(result: Result, top: bool) -> str:
         likeliest = ", ".join(f"{age} ({share:.0%})" for age, share in face.likeliest())
         cells.append(f"{cell}  likeliest: {likeliest}" if top else cell)
     return "\n".join(f"{printable(str(result.source)):<40}  {printable(cell)}" for cell in cells)
+
+
+def _drawn(result: Result) -> Image.Image:
+    picture = decode(result.source, long_side(_DRAWN_SIDE))
+    image = picture.image.copy()
+    image.thumbnail((_DRAWN_SIDE, _DRAWN_SIDE))
+    tags = [f"{tag} {result.tags.scores[tag]:.2f}" for tag in result.tags.tags] if result.tags else []
+    boxes = [(face.box, f"{face.age:.0f} ± {face.std:.0f}") for face in result.faces or ()]
+    annotate(image, tags, boxes, image.width / picture.size[0])
+    return image

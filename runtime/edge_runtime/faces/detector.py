@@ -6,8 +6,7 @@ import numpy as np
 from PIL import Image
 
 from edge_runtime.faces.alignment import Frame
-from edge_runtime.pictures.decoding import Picture, long_side
-from edge_runtime.results import Box
+from edge_runtime.pictures.decoding import Box, Picture, long_side
 from edge_runtime.sessions import Session
 
 SEARCH_SIDE = 960

@@ -12,6 +12,7 @@ from edge_runtime.analyzer import Analyzer
 from edge_runtime.errors import ImageError
 from edge_runtime.library.index import SCORE_TYPE
 from edge_runtime.pictures.decoding import decode
+from edge_runtime.tasks.album import ALBUM
 
 Record = dict[str, Any]
 # The columns that follow from a file's content, and so hold for any copy of it.
@@ -38,7 +39,7 @@ class Examiner:
             picture = decode(data, self._analyzer.need(tags=tags, faces=faces))
             record = known | {"width": picture.size[0], "height": picture.size[1], "taken": _taken(picture.exif)}
             if tags:
-                scores = np.array(list(self._analyzer.tag_picture(picture).scores.values()), SCORE_TYPE)
+                scores = np.array(list(self._analyzer.answer(ALBUM, picture).scores.values()), SCORE_TYPE)
                 record |= {"tagger": self.tagger, "scores": scores.tobytes()}
             if faces:
                 found = [face.to_json() for face in self._analyzer.faces_in_picture(picture)]

@@ -20,6 +20,7 @@ from edge_runtime.library.mounts import Folders
 from edge_runtime.library.records import BLANK, COLUMNS, Examiner, Record
 from edge_runtime.parallel import ordered_map
 from edge_runtime.pictures.decoding import read_file
+from edge_runtime.tasks.album import ALBUM
 
 log = logging.getLogger(__name__)
 _COMMIT_SECONDS = 1.0
@@ -58,7 +59,7 @@ def scan(
     if not root.is_dir() and not (forget_missing and not root.exists()):
         raise LibraryError(f"{folder}: no such folder. Is it mounted? The index was left as it was")
     examiner = Examiner(analyzer, ages)
-    model = analyzer.bundle.model("album")
+    model = analyzer.bundle.model(ALBUM.name)
     trained = {label: limit for label, limit in zip(model.labels, model.thresholds, strict=True) if limit is not None}
     with writing(index) as database:
         tagger = (examiner.tagger, json.dumps(list(trained)), json.dumps(list(trained.values())))

@@ -17,26 +17,8 @@ from PIL.JpegImagePlugin import JpegImageFile
 from edge_runtime.errors import ImageError
 from edge_runtime.pictures import colour, jpeg
 
-IMAGE_SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffix in [
-        "avif",
-        "bmp",
-        "gif",
-        "heic",
-        "heif",
-        "hif",
-        "jfif",
-        "jpe",
-        "jpeg",
-        "jpg",
-        "mpo",
-        "png",
-        "tif",
-        "tiff",
-        "webp",
-    ]
-)
+_SUFFIXES = ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo .png .tif .tiff .webp"
+IMAGE_SUFFIXES = frozenset(_SUFFIXES.split())
 MAX_FILE_BYTES = 1 << 30
 MAX_DECODED_PIXELS = 210_000_000
 _PILLOW_FORMATS = ("PNG", "WEBP", "AVIF", "TIFF", "GIF", "BMP")
@@ -67,6 +49,8 @@ class Pixels:
         return array
 
 
+# x, y, width and height.
+Box = tuple[int, int, int, int]
 Source = str | os.PathLike[str] | bytes | Image.Image | Pixels
 # From a picture's width and height, in either order, to the fraction of them that a job needs.
 Need = Callable[[int, int], float]

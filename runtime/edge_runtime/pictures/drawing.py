@@ -6,11 +6,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from edge_runtime.analyzer import Result
-from edge_runtime.pictures.decoding import decode, long_side
-from edge_runtime.results import Box
+from edge_runtime.pictures.decoding import Box
 
-_SIDE = 1600
 _ACCENT = "#ffd43b"
 
 
@@ -41,13 +38,3 @@ def save_new(image: Image.Image, folder: Path, stem: str) -> Path:
     with path.open("xb") as file:
         image.save(file, "JPEG", quality=90)
     return path
-
-
-def draw_result(result: Result) -> Image.Image:
-    picture = decode(result.source, long_side(_SIDE))
-    image = picture.image.copy()
-    image.thumbnail((_SIDE, _SIDE))
-    tags = [f"{tag} {result.tags.scores[tag]:.2f}" for tag in result.tags.tags] if result.tags else []
-    boxes = [(face.box, f"{face.age:.0f} ± {face.std:.0f}") for face in result.faces or ()]
-    annotate(image, tags, boxes, image.width / picture.size[0])
-    return image

@@ -2,19 +2,22 @@
 
 import io
 import re
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from PIL import Image, ImageChops, ImageStat
 from PIL.JpegImagePlugin import JpegImageFile
+from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 from edge_runtime.errors import ImageError
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 _BASELINE, _END, _SCAN, _QUANTIZATION = 0xC0, 0xD9, 0xDA, 0xDB
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
-_MPF_ENTRIES = 0xB002
+_APP2, _MPF, _MPF_ENTRIES = 0xE2, b"MPF\0", 0xB002
+_LARGE_THUMBNAILS = range(0x010001, 0x010006)
 # Mean difference, in levels of 255, up to which a preview counts as the same picture.
 _PREVIEW_TOLERANCE = 6.0
 
@@ -87,23 +90,32 @@ def _without_ac_steps(segment: bytes) -> bytes:
 
 def large_preview(data: bytes, primary: JpegImageFile, need: tuple[int, int]) -> Image.Image | None:
     """A camera's embedded (MPF) preview, if it is large enough and still shows the primary picture."""
-    if "mp" not in primary.info:
-        return None
     try:
-        for entry in (primary._getmp() or {})[_MPF_ENTRIES][1:]:
-            if not entry["Attribute"]["MPType"].startswith("Large Thumbnail"):
-                continue
-            start = primary.info["mpoffset"] + entry["DataOffset"]
-            stream = data[start : start + entry["Size"]]
+        for start, size in _large_previews(data):
+            stream = data[start : start + size]
             # An editor that rewrote the primary picture has moved its end away from the preview's start.
             if not (data[max(0, start - 4096) : start].rstrip(b"\x00\xff").endswith(END) and has_end(stream)):
                 continue
             preview = open_jpeg(stream, need)
             if preview.width >= need[0] and preview.height >= need[1] and _same_picture(data, primary, preview):
                 return preview
-    except (ImageError, KeyError, OSError, SyntaxError, TypeError, ValueError):
+    except (ImageError, KeyError, OSError, SyntaxError, TypeError, ValueError, struct.error):
         pass  # A broken preview is no fault of the primary picture.
     return None
+
+
+def _large_previews(data: bytes) -> Iterator[tuple[int, int]]:
+    """Where each starts, and its length, from the Multi-Picture index (CIPA DC-007)."""
+    for segment in takewhile(lambda segment: segment.marker != _SCAN, _segments(data)):
+        if segment.marker == _APP2 and data.startswith(_MPF, segment.start + 4):
+            origin = segment.start + 4 + len(_MPF)
+            index = ImageFileDirectory_v2((stream := io.BytesIO(data[origin : segment.body_end])).read(8))
+            stream.seek(index.next)
+            index.load(stream)
+            layout = "<3L4x" if index.prefix == b"II" else ">3L4x"
+            for kind, size, offset in struct.iter_unpack(layout, index[_MPF_ENTRIES]):
+                if kind & 0xFFFFFF in _LARGE_THUMBNAILS:
+                    yield origin + offset, size
 
 
 def _same_picture(data: bytes, primary: JpegImageFile, preview: Image.Image) -> bool:

@@ -12,7 +12,7 @@ from edge_runtime.faces.alignment import Frame, cut_frame
 from edge_runtime.pictures.decoding import Picture
 
 # A smaller crop too often loses the thing that a label names.
-_MIN_AREA = 0.5
+_MIN_AREA = 0.6
 
 
 def resized_crop(image: Image.Image, size: int, random: Generator) -> Image.Image:

@@ -1,5 +1,8 @@
 """The images of samples: checking them, finding their faces, and loading them as the device would."""
 
+import base64
+import hashlib
+import io
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,21 +13,22 @@ from typing import TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from edge_runtime.console import printable
 from edge_runtime.errors import ImageError
 from edge_runtime.faces import detector
 from edge_runtime.faces.alignment import cut_frame
 from edge_runtime.parallel import available_cpus, ordered_map
-from edge_runtime.pictures.decoding import Picture, decode, short_side
+from edge_runtime.pictures.decoding import Picture, decode, long_side, read_file, short_side
 from edge_runtime.pictures.preprocessing import Preprocessing
-from edge_train.data.lists import Sample
+from edge_train.data.framing import are_crops
+from edge_train.data.lists import Targets
+from edge_train.data.samples import Sample
 from edge_train.data.tables import ListError, Problems
 from edge_train.models.face_detector import load_detector
 from edge_train.models.hub import DownloadError
-from edge_train.tasks.base import Task
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
-_LARGEST_CROP = 512
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Framing:
     """How the pictures of a face task show their faces."""
 
     crops: bool | None = None
-    """Whether each picture is one aligned face. None: it is if nearly all are small and square."""
+    """Whether each picture is one aligned face. None: find out."""
     detector: Path | None = None
     skip_faceless: bool = False
 
@@ -42,26 +46,44 @@ def in_parallel(function: Callable[[Sample], T], samples: Sequence[Sample], titl
     return tqdm(results, title, len(samples), leave=False, unit="image", disable=None)
 
 
-def prepare(samples: Sequence[Sample], task: Task, framing: Framing, size: int, problems: Problems) -> list[Sample]:
-    """The samples, with their faces' frames where they need any. Raises all of `problems`, old and new."""
+def _checked(samples: Sequence[Sample], size: int, refuse: Callable[[Sample, str], None]) -> list[Sample]:
+    """The readable samples, each with its picture's digest and shape. A file is read once, however often named."""
 
-    def measure(sample: Sample) -> tuple[int, int]:
+    def check(sample: Sample) -> tuple[bytes, tuple[int, int]] | str:
         try:
-            return decode(sample.path, short_side(size)).size
+            data = read_file(sample.path)
+            return hashlib.sha256(data).digest(), decode(data, short_side(size)).size
         except ImageError as error:
-            problems.add(sample.origin, sample.line, f"{sample.name}: {error}")
-            return 0, 0
+            return str(error)
 
-    sizes = list(in_parallel(measure, samples, "Checking images"))
+    files = {(one.folder, one.name): one for one in samples if not one.known_digest}
+    results = dict(zip(files, in_parallel(check, list(files.values()), "Checking images"), strict=True))
+    good = []
+    for sample in samples:
+        if isinstance(result := results.get((sample.folder, sample.name)), str):
+            refuse(sample, result)
+        else:
+            good.append(replace(sample, known_digest=result[0], shape=result[1]) if result else sample)
+    return good
+
+
+def readable(samples: Sequence[Sample], size: int) -> list[Sample]:
+    """For a photo library, where a few broken files are to be expected. They are named, and left out."""
+    return _checked(samples, size, lambda one, reason: log.warning(printable(f"{one.path}: {reason}. Left out")))
+
+
+def prepare(samples: Sequence[Sample], task: Targets, framing: Framing, size: int, problems: Problems) -> list[Sample]:
+    """The samples, with their faces' frames where they need any. Raises all of `problems`, old and new."""
+    checked = _checked(samples, size, lambda one, reason: problems.add(one.origin, one.line, f"{one.name}: {reason}"))
     problems.raise_any()
-    if not task.of_faces or framing.crops:
-        return list(samples)
-    if framing.crops is None:
-        small_squares = sum(max(size) <= min(_LARGEST_CROP, 1.1 * min(size)) for size in sizes)
-        if small_squares >= 0.9 * len(sizes):
-            log.info("The pictures are small and square, so they count as face crops. If they are not: --photos")
-            return list(samples)
-    return _with_frames(samples, framing, size, problems)
+    if (
+        not task.of_faces
+        or not checked
+        or framing.crops
+        or (framing.crops is None and are_crops(checked, framing.detector))
+    ):
+        return checked
+    return _with_frames(checked, framing, size, problems)
 
 
 def _with_frames(samples: Sequence[Sample], framing: Framing, size: int, problems: Problems) -> list[Sample]:
@@ -109,3 +131,14 @@ def pixel_batches(
     pixels = iter(in_parallel(lambda sample: load_pixels(sample, preprocessing), samples, title))
     while batch := list(islice(pixels, batch_size)):
         yield np.stack(batch)
+
+
+def thumbnail(sample: Sample, side: int) -> str:
+    """For a page: as a data address."""
+    if frame := sample.frame:
+        image = cut_frame(decode(sample.path, lambda *_: frame.scale_for(side)), frame, side)
+    else:
+        image = decode(sample.path, long_side(side)).image
+        image.thumbnail((side, side))
+    image.save(buffer := io.BytesIO(), "JPEG", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,47 +1,44 @@
-"""Label lists and folders as samples, checked before any work starts."""
+"""Label lists as samples, and samples as a list."""
 
 import csv
 import io
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
-from edge_runtime.faces.alignment import Frame
-from edge_runtime.files import find_images, write_atomically
-from edge_train.data.tables import ListError, Problems, read_table
-from edge_train.tasks.base import Labels, Task
+from edge_runtime.files import write_atomically
+from edge_train.data.samples import Labels, Sample, targets_of
+from edge_train.data.tables import Problems, RowParser, Table, read_table
 
 
-@dataclass(frozen=True, slots=True)
-class Sample:
-    name: str
-    folder: Path
-    origin: Path
-    """The list or folder that names it."""
-    line: int = 0
-    target: np.ndarray | None = None
-    frame: Frame | None = None
-    """Where the face is, in a whole photo."""
+class Targets(Protocol):
+    """What the data code needs of a task. `edge_train.tasks.base.Task` describes each."""
 
     @property
-    def path(self) -> Path:
-        return self.folder / self.name
-
-
-def targets_of(samples: Sequence[Sample]) -> np.ndarray:
-    return np.array([sample.target for sample in samples])
+    def name(self) -> str: ...
+    @property
+    def of_faces(self) -> bool: ...
+    @property
+    def has_named_labels(self) -> bool: ...
+    @property
+    def default_labels(self) -> Labels: ...
+    def parser(self, table: Table, wanted: Labels | None, fallback: Labels) -> tuple[Labels, RowParser]: ...
+    def fault(self, target: np.ndarray) -> str | None: ...
+    def unknown_target(self, labels: Labels) -> np.ndarray: ...
+    def strata(self, targets: np.ndarray) -> np.ndarray: ...
+    def header(self, labels: Labels) -> Sequence[str]: ...
+    def cells(self, target: np.ndarray) -> Sequence[object]: ...
 
 
 def read_list(
-    path: Path, task: Task, problems: Problems, labels: Labels | None = None, images: Path | None = None
+    path: Path, task: Targets, problems: Problems, wanted: Labels | None, images: Path | None, fallback: Labels
 ) -> tuple[list[Sample], Labels]:
-    """The good rows and the labels. Bad rows go to `problems`."""
+    """The good rows, and the labels that they speak of. Bad rows go to `problems`."""
     table = read_table(path, problems)
-    labels = labels or task.labels_of(table)
-    parse, folder = task.row_parser(table, labels), images or path.parent
+    (labels, parse), folder = task.parser(table, wanted, fallback), images or path.parent
     samples: list[Sample] = []
     first: dict[str, tuple[int, np.ndarray]] = {}
     for row in table.rows:
@@ -57,24 +54,12 @@ def read_list(
     return samples, labels
 
 
-def write_album_list(path: Path, samples: Sequence[Sample], labels: Labels) -> None:
-    """With the labels as its header, and names that are relative to its folder."""
+def write_list(path: Path, task: Targets, samples: Sequence[Sample], labels: Labels) -> None:
+    """A CSV with a header, and names that are relative to its folder. A spreadsheet takes no cell for a formula."""
     text, folder = io.StringIO(), path.parent.resolve()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerow(["image", *labels])
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["image", *("'" * name.startswith(tuple("=+-@")) + name for name in task.header(labels))])
     for sample, target in zip(samples, targets_of(samples), strict=True):
         name = Path(os.path.relpath(sample.path.parent.resolve(), folder), sample.path.name).as_posix()
-        writer.writerow([name, *target])
-    write_atomically(path, text.getvalue().encode())
-
-
-def read_folder(folder: Path) -> list[Sample]:
-    """The pictures below a folder, without labels."""
-
-    def refuse(error: OSError) -> None:
-        raise ListError(f"{error.filename}: {error.strerror}")
-
-    names = [str(Path(path).relative_to(folder)) for path in find_images(str(folder), refuse)]
-    if not names:
-        raise ListError(f"{folder}: no pictures")
-    return [Sample(name, folder, folder) for name in names]
+        writer.writerow([name if name[0].isalnum() or name[0] == "." else f"./{name}", *task.cells(target)])
+    write_atomically(path, text.getvalue().encode(errors="surrogateescape"))

@@ -5,18 +5,24 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mode
+
+import numpy as np
 
 from edge_runtime.console import printable
 from edge_runtime.errors import EdgeError
 from edge_runtime.files import is_image_name
 from edge_runtime.pictures.decoding import IMAGE_SUFFIXES
 
+# A line's number and its cells.
+Line = tuple[int, list[str]]
+FLAG_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0, "unknown": -1}
 MAX_LIST_BYTES = 512 << 20
 _MAX_LINE = 100_000
 _SHOWN_PROBLEMS = 50
 _SUFFIX = re.compile(rf"""\.(?:{"|".join(s[1:] for s in IMAGE_SUFFIXES)})"?(?=\s|$)""", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
-_LOOKS_LIKE_FILE = re.compile(r"[/\\_]\S|\.[a-zA-Z]")
+_FILE_COLUMN = re.compile(r"(image|img|file|photo|picture)s?(name|path|file|id)?|name|path|fname")
 
 
 class ListError(EdgeError):
@@ -32,10 +38,15 @@ class Problems:
     def add(self, path: Path, line: int, message: str) -> None:
         self._found.append((str(path), line, message))
 
+    def __len__(self) -> int:
+        return len(self._found)
+
     def raise_any(self) -> None:
         if not self._found:
             return
-        lines = [printable(f"{path}:{line}: {message}") for path, line, message in sorted(self._found)]
+        lines = [
+            printable(f"{path}{f':{line}' * bool(line)}: {message}") for path, line, message in sorted(self._found)
+        ]
         more = [f"… and {len(lines) - _SHOWN_PROBLEMS} more"] if len(lines) > _SHOWN_PROBLEMS else []
         title = "1 problem:" if len(lines) == 1 else f"{len(lines)} problems:"
         raise ListError("\n".join([title, *lines[:_SHOWN_PROBLEMS], *more]))
@@ -46,6 +57,7 @@ class Row:
     line: int
     name: str
     values: list[str]
+    """One for each value column, empty ones too. Any beyond those are kept, for the task to refuse."""
 
 
 @dataclass(frozen=True)
@@ -55,18 +67,36 @@ class Table:
     """The value columns' names."""
     rows: list[Row]
     separator: str
+    width: int
+    """The number of value columns."""
+
+    def column(self, *keys: str) -> int | None:
+        """The position of the first of these names that the header has."""
+        names = [column_key(name) for name in self.header or ()]
+        key = next((key for key in keys if key in names), None)
+        if key and names.count(key) > 1:
+            raise ListError(f"{self.path}: the header has {key} twice")
+        return names.index(key) if key else None
+
+    def checked(self, row: Row) -> list[str]:
+        if len(row.values) > self.width:
+            raise ValueError(f"{len(row.values)} values where {self.width} are expected")
+        return row.values
 
 
-def read_lines(path: Path) -> list[str]:
+# Turns a row into its target, or raises ValueError with the reason.
+RowParser = Callable[[Row], np.ndarray]
+
+
+def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_LIST_BYTES:
             raise ListError(f"{path}: larger than the limit of {MAX_LIST_BYTES >> 20} MB")
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise ListError(f"{path}: not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8)") from None
     except OSError as error:
         raise ListError(f"{path}: {error.strerror}") from None
-    return text.split("\n")
 
 
 def number(text: str) -> float:
@@ -83,62 +113,89 @@ def column_key(name: str) -> str:
 
 
 def read_table(path: Path, problems: Problems) -> Table:
-    lines = [(index, line) for index, line in enumerate(read_lines(path), 1) if line.strip(' \t\xa0,;|"\x1a')]
+    """A cell stays in its column. A line above the first picture is a title, the header or a problem."""
+    separator, lines = _split(path)
+    first = next((position for position, (_, cells) in enumerate(lines) if any(map(is_image_name, cells))), None)
+    if first is None or not any(_is_data(cells) for _, cells in lines):
+        raise ListError(f"{path}: no line has an image's file name (such as a.jpg) and a value beside it")
+    column = next(position for position, cell in enumerate(lines[first][1]) if is_image_name(cell))
+    named = [cells for _, cells in lines if is_image_name(_at(cells, column))]
+    width = mode([len(cells) for cells in named if len(cells) > 1] or [1])
+    header, strays = _header(lines[:first], column, width, separator)
+    kept = _value_columns(path, header, named, column, width)
+    end = max(len(header) if header else width, column + 1)
+
+    rows = []
+    for number, cells in lines[first:]:
+        if is_image_name(name := _at(cells, column)):
+            rows.append(Row(number, name.replace("\\", "/"), [_at(cells, at) for at in kept] + cells[end:]))
+        elif not cells[0].startswith("#") and header not in (cells, ["", *cells]):
+            strays.append((number, cells))
+    for number, cells in strays:
+        found = " ".join(cells)[:80]
+        problems.add(path, number, f"expected an image's file name and its values, found {found!r} (# marks a comment)")
+    return Table(path, header and [header[at] for at in kept], rows, separator, len(kept))
+
+
+def _split(path: Path) -> tuple[str, list[Line]]:
+    """The separator that most lines fit, and the cells of the lines that are neither empty nor comments."""
+    numbered = enumerate(read_text(path).split("\n"), 1)
+    lines = [(index, line) for index, line in numbered if line.strip(' \t\xa0,;|"\x1a') and not line.startswith("# ")]
     if long := next((index for index, line in lines if len(line) > _MAX_LINE), None):
         raise ListError(f"{path}:{long}: the line is longer than {_MAX_LINE:,} characters")
-    splitters = {separator: _splitter(separator) for separator in "\t;,| "}
-    separator = max(splitters, key=lambda key: sum(_is_data(splitters[key](line)) for _, line in lines[:200]))
-    parsed = [(index, splitters[separator](line)) for index, line in lines]
-    first = next((position for position, (_, cells) in enumerate(parsed) if _is_data(cells)), None)
-    if first is None:
-        raise ListError(f"{path}: no line has an image's file name (such as a.jpg) and a value beside it")
-    column = next(position for position, cell in enumerate(parsed[first][1]) if is_image_name(cell))
-
-    header, rows = None, []
-    for position, (index, cells) in enumerate(parsed):
-        name = cells[column] if column < len(cells) else ""
-        values = [cell for at, cell in enumerate(cells) if at > column or (at < column and cell)]
-        if is_image_name(name) and position >= first and not name.startswith("# "):
-            rows.append(Row(index, name.replace("\\", "/"), values))
-        elif position < first and not _is_bad_row(name, values):
-            header = values if len(cells) >= len(parsed[first][1]) else header  # Titles have fewer cells.
-        elif not cells[0].startswith("#") and values != header:
-            problems.add(path, index, f"expected an image's file name and its values, found {' '.join(cells)[:80]!r}")
-    return _without_index(Table(path, header, rows, separator), sum(map(bool, parsed[first][1][:column])))
+    separator = max("\t;,| ", key=lambda mark: sum(_is_data(_cells(line, mark)) for _, line in lines[:2000]))
+    return separator, [(index, _cells(line, separator)) for index, line in lines]
 
 
-def _without_index(table: Table, leading: int) -> Table:
-    """pandas and R write row numbers in a first column that has no name."""
-    if table.header is None or leading != 1 or len(table.rows[0].values) != len(table.header) + 1:
-        return table
-    rows = [Row(row.line, row.name, row.values[1:]) for row in table.rows]
-    return Table(table.path, table.header, rows, table.separator)
+def _header(above: list[Line], column: int, width: int, separator: str) -> tuple[list[str] | None, list[Line]]:
+    """Among the lines above the first picture: the header, in line with the rows, and those that are bad rows."""
+    above = [(number, cells) for number, cells in above if not _at(cells, column).startswith("#")]
+    for position, (_, cells) in enumerate(above):
+        fits = len(cells) == width if separator == " " else len(cells) > 1
+        if fits and _FILE_COLUMN.fullmatch(column_key(_at(cells, column))):
+            return cells, [line for line in above[position + 1 :] if line[1] != cells]
+    strays = [(number, cells) for number, cells in above if _has_values(cells, column)]
+    for _, cells in reversed([line for line in above if line not in strays]):
+        # Spaces leave no cell empty, so a line with more words than the rows is a title.
+        if len(cells) == width or (len(cells) > width and separator != " "):
+            return cells, strays
+        if len(cells) == width - 1 > 1:  # R leaves its row names' column out of the header.
+            return ["", *cells], strays
+    return None, strays
+
+
+def _value_columns(path: Path, header: list[str] | None, rows: list[list[str]], column: int, width: int) -> list[int]:
+    if header:  # pandas and R write row numbers in a column that has no name.
+        return [at for at, name in enumerate(header) if at != column and name and not name.startswith("Unnamed: ")]
+    left = [at for at in range(column) if any(cells[at] for cells in rows)]
+    if left and width > column + 1:
+        raise ListError(f"{path}: has values on both sides of the file name. Add a header that names the columns")
+    return [*left, *range(column + 1, width)]
+
+
+def _at(cells: list[str], position: int) -> str:
+    return cells[position] if position < len(cells) else ""
 
 
 def _is_data(cells: list[str]) -> bool:
-    return sum(map(bool, cells)) > 1 and not cells[0].startswith("# ") and any(map(is_image_name, cells))
+    return sum(map(bool, cells)) > 1 and any(map(is_image_name, cells))
 
 
-def _is_bad_row(name: str, values: list[str]) -> bool:
-    """Above the first good row: a mistyped row, as opposed to a title or a header."""
-    numeric = bool(values) and all(_NUMBER.fullmatch(part) for value in values for part in value.split(","))
-    return not name.startswith("#") and (is_image_name(name) or (numeric and bool(_LOOKS_LIKE_FILE.search(name))))
+def _has_values(cells: list[str], column: int) -> bool:
+    """Whether it is a row without a proper file name, as opposed to a title or a header."""
+    parts = [part for at, cell in enumerate(cells) if at != column and cell for part in cell.split(",")]
+    numbers = sum(bool(_NUMBER.fullmatch(part)) or part.lower() in FLAG_WORDS for part in parts)
+    return 2 * numbers > len(parts)
 
 
-def _splitter(separator: str) -> Callable[[str], list[str]]:
-    def split(line: str) -> list[str]:
-        if separator != " ":
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        elif name := _SUFFIX.search(line):  # The name may have spaces in it.
-            cells = [
-                line[: name.end()].strip().strip('"'),
-                *re.sub(r",\s+", ",", line[name.end() :].replace('"', "")).split(),
-            ]
-        else:
-            cells = line.split()
-        cells = [cell.strip() for cell in cells] or [""]
-        while len(cells) > 1 and not cells[-1]:
-            cells.pop()
-        return cells
-
-    return split
+def _cells(line: str, separator: str) -> list[str]:
+    if separator != " " or line.lstrip().startswith('"'):
+        cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
+    elif name := _SUFFIX.search(line):  # The name may have spaces in it.
+        cells = [line[: name.end()], *re.sub(r",\s+", ",", line[name.end() :].replace('"', "")).split()]
+    else:
+        cells = line.split()
+    cells = [cell.strip() for cell in cells] or [""]
+    while len(cells) > 1 and not cells[-1]:
+        cells.pop()
+    return cells

@@ -1,7 +1,6 @@
-"""The DEX-style age estimator. A target is an age and its sigma, NaN where the list has none."""
+"""The DEX-style age estimator. `data.age_tables` describes its targets."""
 
 from collections.abc import Sequence
-from statistics import mode
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,23 +9,33 @@ from PIL import Image
 from edge_runtime.console import table as format_table
 from edge_runtime.faces.alignment import Frame
 from edge_runtime.pictures.decoding import Picture
-from edge_runtime.results import AGES, expected_age
-from edge_train.data import augment
-from edge_train.data.tables import ListError, Row, Table, column_key, number
-from edge_train.tasks.base import Labels, Metrics, RowParser, Task, Thresholds
+from edge_runtime.tasks.age import AGE, AGES, NOT_A_FACE, expected_age
+from edge_train.data import age_tables, augment
+from edge_train.data.age_tables import NO_FACE, bounds
+from edge_train.data.samples import Labels
+from edge_train.data.tables import ListError, RowParser, Table, number
+from edge_train.tasks.base import Metrics, Task, Thresholds
 
-# In order of preference: this is a model of apparent age.
-_AGE_COLUMNS = ("apparentageavg", "apparentage", "age", "mean", "label", "realage")
-_SIGMA_COLUMNS = ("apparentagestd", "sigma", "stdv", "std", "stddev", "stdev")
-_OLDEST = 125
-_DEFAULT_SIGMA, _MIN_SIGMA = 2.0, 0.5
+_MIN_SIGMA = 0.5
 _EXPECTATION_WEIGHT = 0.2
 
 
 def soft_labels(targets: np.ndarray) -> np.ndarray:
-    sigma = np.nan_to_num(targets[:, 1:], nan=_DEFAULT_SIGMA).clip(_MIN_SIGMA)
-    weights = np.exp(-0.5 * ((AGES - targets[:, :1].clip(0, AGES[-1])) / sigma) ** 2)
+    """Without a sigma, a Gaussian that widens with age: a year shows more in a child's face."""
+    ages = targets[:, :1].clip(0, AGES[-1])
+    sigma = np.where(np.isnan(targets[:, 1:2]), np.minimum(0.7 + 0.045 * ages, 2.5), targets[:, 1:2]).clip(_MIN_SIGMA)
+    weights = np.where(targets[:, :1] == NO_FACE, NOT_A_FACE, np.exp(-0.5 * ((AGES - ages) / sigma) ** 2))
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def signed_errors(ages: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Positive where the answer is too old, 0 inside a range, and NaN for what is no face."""
+    return np.where(targets[:, 0] == NO_FACE, np.nan, ages - ages.clip(*bounds(targets)))
+
+
+def best_constant(targets: np.ndarray) -> float:
+    """The one answer with the least MAE: of exact ages, their median."""
+    return float(np.median(bounds(targets[targets[:, 0] != NO_FACE])))
 
 
 def epsilon_error(errors: np.ndarray, sigma: np.ndarray) -> float | None:
@@ -38,12 +47,15 @@ def epsilon_error(errors: np.ndarray, sigma: np.ndarray) -> float | None:
 
 
 def _summary(ages: np.ndarray, targets: np.ndarray) -> Metrics:
-    errors, decades = abs(ages - targets[:, 0]), (targets[:, 0] // 10 * 10).astype(int)
+    signed, decades = signed_errors(ages, targets), (targets[:, 0] // 10 * 10).astype(int)
+    errors, ranges = abs(signed), ~np.isnan(targets[:, 2])
     return {
         "mae": float(errors.mean()),
+        "bias": float(signed.mean()),
         "epsilon": epsilon_error(errors, targets[:, 1]),
         "count": len(errors),
         "within_5": float((errors <= 5).mean()),
+        "in_range": float((errors[ranges] <= 0.5).mean()) if ranges.any() else None,
         "by_decade": {
             f"{decade}-{decade + 9}": {"mae": float(errors[rows].mean()), "count": int(rows.sum())}
             for decade in np.unique(decades)
@@ -53,40 +65,32 @@ def _summary(ages: np.ndarray, targets: np.ndarray) -> Metrics:
 
 
 class Age(Task):
-    name, activation, of_faces, headline, higher_is_better = "age", "softmax", True, "mae", False
+    runtime, summary = AGE, "Train the age estimator."
+    activation, headline, higher_is_better = "softmax", "mae", False
     default_labels = tuple(str(int(age)) for age in AGES)
-    train_scale = 1.0
-    defaults: ClassVar = {"size": 112, "epochs": 32, "learning_rate": 1.2e-3, "frozen_blocks": 3}
+    defaults: ClassVar = {
+        "backbone": "mobilenetv2",
+        "size": 112,
+        "epochs": 32,
+        "learning_rate": 1.2e-3,
+        "frozen_blocks": 3,
+        "dropout": 0.2,
+    }
 
-    def labels_of(self, table: Table) -> Labels:
-        return self.default_labels
+    def parser(self, table: Table, wanted: Labels | None, fallback: Labels) -> tuple[Labels, RowParser]:
+        return self.default_labels, age_tables.age_parser(table)
 
-    def row_parser(self, table: Table, labels: Labels) -> RowParser:
-        keys = [column_key(name) for name in table.header or ()]
-        age_at, sigma_at = (
-            next((keys.index(name) for name in names if name in keys), None) for names in (_AGE_COLUMNS, _SIGMA_COLUMNS)
-        )
-        width = mode(len(row.values) for row in table.rows)
-        if age_at is not None and table.separator == " " and len(keys) != width:
-            age_at, keys = None, []  # A title such as "Faces and age", not a header.
-        if age_at is None:
-            if width > 2 or (width == 2 and len(keys) == 2 and sigma_at != 1):
-                raise ListError(f"{table.path}: cannot tell which column is the age. Add a header with age (and sigma)")
-            age_at, sigma_at = 0, 1 if width == 2 else None
-        else:
-            width = len(keys)
+    def header(self, labels: Labels) -> Sequence[str]:
+        return age_tables.HEADER
 
-        def parse(row: Row) -> np.ndarray:
-            if not max(age_at, sigma_at or 0) < len(row.values) <= width:
-                raise ValueError(f"{len(row.values)} values where {width} are expected")
-            age, sigma = number(row.values[age_at]), np.nan if sigma_at is None else number(row.values[sigma_at])
-            if not 0 <= age <= _OLDEST:
-                raise ValueError(f"the age {age:g} is outside 0 to {_OLDEST}")
-            if sigma < 0:
-                raise ValueError(f"sigma {sigma:g} is negative")
-            return np.array([age, sigma])
+    def cells(self, target: np.ndarray) -> Sequence[object]:
+        return age_tables.cells(target)
 
-        return parse
+    def unknown_target(self, labels: Labels) -> np.ndarray:
+        return np.full(3, np.nan)
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        return targets[:, :1] // 10 == np.arange(-1, 13)
 
     def augment(self, picture: Picture, frame: Frame | None, size: int, random: np.random.Generator) -> Image.Image:
         face = augment.flip(augment.jittered_face(picture, frame, size, random), random)
@@ -97,44 +101,43 @@ class Age(Task):
         return np.log(soft_labels(targets[~np.isnan(targets[:, 0])][:10_000]).mean(axis=0) + 1e-4)
 
     def loss(self, logits: Any, targets: np.ndarray) -> Any:
+        """For a range: the log of the probability inside it, and the expectation's distance from it."""
         import paddle
 
-        known, filled = ~np.isnan(targets[:, 0]), np.c_[np.nan_to_num(targets[:, 0]), targets[:, 1]]
-        losses = _distribution_losses(logits, paddle.to_tensor(soft_labels(filled)), filled[:, 0].astype(np.float32))
-        return (losses * paddle.to_tensor(known.astype(np.float32))).mean()
-
-    def unknown_target(self, labels: Labels) -> np.ndarray:
-        return np.full(2, np.nan)
-
-    def teaching_loss(self, logits: Any, teacher_logits: np.ndarray) -> Any:
-        import paddle
-
-        return self.imitation_loss(logits, paddle.to_tensor(teacher_logits))
+        known, is_range = ~np.isnan(targets[:, 0]), ~np.isnan(targets[:, 2])
+        filled = np.c_[np.nan_to_num(targets[:, 0]), targets[:, 1:]]
+        low, high = (bound.clip(max=AGES[-1]) for bound in bounds(filled))
+        inside = (np.floor(low)[:, None] <= AGES) & (np.ceil(high)[:, None] >= AGES) | ~is_range[:, None]
+        wanted, outside, youngest, oldest, exact, ranged, is_face = (
+            paddle.to_tensor(array.astype(np.float32))
+            for array in (soft_labels(filled), ~inside, low, high, known & ~is_range, is_range, known & (low >= 0))
+        )
+        log_probabilities, expectation = _distribution(logits)
+        return (
+            -exact * (wanted * log_probabilities).sum(axis=1)
+            - ranged * paddle.logsumexp(log_probabilities - 1e4 * outside, axis=1)
+            + is_face * _EXPECTATION_WEIGHT * ((youngest - expectation).clip(0) + (expectation - oldest).clip(0))
+        ).mean()
 
     def imitation_loss(self, logits: Any, teacher_logits: Any) -> Any:
-        from paddle.nn import functional
-
-        wanted = functional.softmax(teacher_logits)
-        return _distribution_losses(logits, wanted, expected_age(wanted.numpy())).mean()
-
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return np.exp(logits - np.logaddexp.reduce(logits.astype(np.float64), axis=-1, keepdims=True)).astype("f")
+        (log_probabilities, expectation), (log_wanted, wanted_age) = map(_distribution, (logits, teacher_logits))
+        cross_entropy = -(log_wanted.exp() * log_probabilities).sum(axis=1)
+        return (cross_entropy + _EXPECTATION_WEIGHT * (expectation - wanted_age).abs()).mean()
 
     def answers(self, probabilities: np.ndarray) -> np.ndarray:
         return expected_age(probabilities)[:, None]
 
-    def choose_thresholds(
-        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, teacher_logits: np.ndarray | None = None
-    ) -> Thresholds:
-        return ()
+    def decisions(self, answers: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+        return np.c_[answers.round(1), np.full((len(answers), 2), np.nan)]
 
-    def uniform_thresholds(self, count: int, threshold: float) -> Thresholds:
-        return ()
+    def filled(self, targets: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(targets[:, :1]), decisions, targets)
 
     def metrics(self, answers: np.ndarray, targets: np.ndarray, labels: Labels, thresholds: Thresholds) -> Metrics:
-        """The baseline always answers this list's median, which no other constant beats on MAE."""
-        median = float(np.median(targets[:, 0]))
-        baseline = {"answer": median, **_summary(np.full(len(targets), median), targets)}
+        if not (faces := targets[:, 0] != NO_FACE).any():
+            raise ListError("there is no age to measure on: every row says none")
+        answers, targets, constant = answers[faces], targets[faces], best_constant(targets)
+        baseline = {"answer": constant, **_summary(np.full(len(targets), constant), targets)}
         return {**_summary(answers[:, 0], targets), "baseline": baseline}
 
     def describe(self, metrics: Metrics) -> str:
@@ -145,6 +148,9 @@ class Age(Task):
             ("ε-error", "", *("no sigma" if one["epsilon"] is None else f"{one['epsilon']:.6f}" for one in both)),
             ("within 5 years", "", *(f"{one['within_5']:.1%}" for one in both)),
         ]
+        for key, title, form in (("bias", "too old by", "+.2f"), ("in_range", "inside the range", ".1%")):
+            if metrics.get(key) is not None:
+                rows.append((title, "", *(format(one[key], form) for one in both)))
         for decade, row in metrics["by_decade"].items():
             rows.append((f"MAE, {decade}", row["count"], *(f"{one['by_decade'][decade]['mae']:.2f}" for one in both)))
         return format_table(rows)
@@ -163,10 +169,9 @@ class Age(Task):
         return np.array([number(values[-1])])
 
 
-def _distribution_losses(logits: Any, wanted: Any, ages: np.ndarray) -> Any:
+def _distribution(logits: Any) -> tuple[Any, Any]:
+    """Log-probabilities, and the expected age."""
     import paddle
 
     log_probabilities = paddle.nn.functional.log_softmax(logits)
-    expectation = (log_probabilities.exp() * paddle.to_tensor(AGES)).sum(axis=1)
-    cross_entropy = -(wanted * log_probabilities).sum(axis=1)
-    return cross_entropy + _EXPECTATION_WEIGHT * (expectation - paddle.to_tensor(ages)).abs()
+    return log_probabilities, (log_probabilities.exp() * paddle.to_tensor(AGES)).sum(axis=1)

@@ -1,8 +1,5 @@
 """The multi-label tagger. A target is 1, 0 or -1 (unknown) for each label."""
 
-import re
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,67 +8,24 @@ from PIL import Image
 from edge_runtime.console import table as format_table
 from edge_runtime.faces.alignment import Frame
 from edge_runtime.pictures.decoding import Picture
+from edge_runtime.tasks.album import ALBUM
 from edge_train.data import augment
-from edge_train.data.tables import ListError, Row, Table, column_key, number, read_lines
-from edge_train.tasks.base import Labels, Metrics, RowParser, Task, Thresholds
+from edge_train.data.label_tables import label_parser
+from edge_train.data.samples import Labels
+from edge_train.data.tables import RowParser, Table
+from edge_train.tasks.base import Metrics, Task, Taught, Thresholds
 
 DEFAULT_LABELS = tuple(
     "Vehicle Sky Food Person Building Animal Cartoons Certificate Electronic Screenshot "  # noqa: SIM905
     "BankCard Mountain Sea Bill Selfie Night Aircraft Flower Child Ship".split()
 )
-_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0, "unknown": -1}
 _THRESHOLDS = np.linspace(0.1, 0.9, 81)
 # Softening a teacher's scores passes on how it ranks the pictures that it is sure about.
-_TEMPERATURE = 2.0
-
-
-def read_labels(path: Path) -> Labels:
-    """One label a line (`0 Sky`, as PaddleClas numbers them, too), or all on one line between commas."""
-    lines = [line.strip(" \t\xa0,;") for line in read_lines(path)]
-    names = [line for line in lines if line and not line.startswith("#")]
-    if len(names) == 1:
-        names = re.split(r"[,;\t]", names[0])
-    numbered = [re.fullmatch(rf"{index}[\s,;:]+(.+)", name) for index, name in enumerate(names)]
-    if all(numbered):
-        names = [match[1] for match in numbered if match]
-    return _checked([name.strip().strip('"') for name in names], path)
-
-
-def _checked(names: Sequence[str], path: Path) -> Labels:
-    seen = set()
-    for name in names:
-        if not name or column_key(name) in seen:
-            raise ListError(f"{path}: the label {name!r} is {'named twice' if name else 'empty'}")
-        seen.add(column_key(name))
-    if not names:
-        raise ListError(f"{path}: no labels")
-    return tuple(names)
-
-
-def _cells(values: Sequence[str]) -> list[str]:
-    return [cell.strip() for cell in re.split("[,;]", values[0].rstrip(",;"))] if len(values) == 1 else list(values)
-
-
-def _flag(cell: str, label: str = "") -> int:
-    try:
-        return (-1, 0, 1).index(_WORDS[cell.lower()] if cell.lower() in _WORDS else number(cell)) - 1
-    except ValueError:
-        raise ValueError(f"{cell!r} is not 1 (present), 0 (absent) or -1 (unknown), for the label {label}") from None
-
-
-def is_album_table(table: Table) -> bool:
-    def fits(row: Row) -> bool:
-        try:
-            return len([_flag(cell) for cell in _cells(row.values)]) > 1
-        except ValueError:
-            return False
-
-    return sum(map(fits, table.rows)) > len(table.rows) / 2
-
-
-def _column_names(table: Table) -> list[str] | None:
-    header = table.header and _cells(table.header)
-    return header if header and len(header) >= len(_cells(table.rows[0].values)) else None
+_TEMPERATURES = (1, 2)
+# A picture with a label that is rarer than this is drawn more often, by the square root of the shortfall.
+_COMMON = 0.1
+# Fewer validation positives than this choose a threshold worse than a teacher's decisions do.
+_FEWEST_POSITIVES = 3
 
 
 def average_precisions(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -91,34 +45,23 @@ def _ratio(part: float, whole: float) -> float | None:
 
 
 class Album(Task):
-    name, activation, of_faces, headline, higher_is_better = "album", "sigmoid", False, "mAP", True
-    default_labels = DEFAULT_LABELS
-    train_scale = 176 / 224
-    defaults: ClassVar = {"size": 224, "epochs": 8, "learning_rate": 4e-4, "frozen_blocks": 7}
+    runtime, summary = ALBUM, "Train the multi-label tagger."
+    activation, headline, higher_is_better = "sigmoid", "mAP", True
+    has_named_labels, default_labels = True, DEFAULT_LABELS
+    train_scale = 192 / 224
+    # A small network forgets faster than it learns from a few thousand photos.
+    defaults: ClassVar = {
+        "backbone": "mobilenetv4",
+        "size": 224,
+        "steps": 1500,
+        "learning_rate": 1e-4,
+        "frozen_blocks": 7,
+        "frozen_norm": True,
+        "fit_first": True,
+    }
 
-    def labels_of(self, table: Table) -> Labels:
-        names = _column_names(table)
-        if names is None or sorted(map(column_key, names)) == sorted(map(column_key, DEFAULT_LABELS)):
-            return DEFAULT_LABELS
-        return _checked(names, table.path)
-
-    def row_parser(self, table: Table, labels: Labels) -> RowParser:
-        order, width = list(range(len(labels))), len(labels)
-        if names := _column_names(table):
-            keys, width = [column_key(name) for name in _checked(names, table.path)], len(names)
-            if missing := [label for label in labels if column_key(label) not in keys]:
-                raise ListError(f"{table.path}: the header has no column for {', '.join(missing)}")
-            order = [keys.index(column_key(label)) for label in labels]
-        elif all(len(_cells(row.values)) != width for row in table.rows):
-            found = len(_cells(table.rows[0].values))
-            raise ListError(f"{table.path}: rows have {found} values for {width} labels. Name yours with --labels")
-
-        def parse(row: Row) -> np.ndarray:
-            if len(cells := _cells(row.values)) != width:
-                raise ValueError(f"{len(cells)} values where {width} are expected")
-            return np.array([_flag(cells[column], label) for column, label in zip(order, labels, strict=True)], np.int8)
-
-        return parse
+    def parser(self, table: Table, wanted: Labels | None, fallback: Labels) -> tuple[Labels, RowParser]:
+        return label_parser(table, wanted, fallback)
 
     def augment(self, picture: Picture, frame: Frame | None, size: int, random: np.random.Generator) -> Image.Image:
         crop = augment.flip(augment.resized_crop(picture.image, size, random), random)
@@ -127,43 +70,42 @@ class Album(Task):
     def initial_bias(self, targets: np.ndarray) -> np.ndarray:
         return np.log(((targets == 1).sum(axis=0) + 1) / ((targets == 0).sum(axis=0) + 1))
 
+    def learnable(self, targets: np.ndarray, labels: Labels = ()) -> np.ndarray:
+        return (targets == 1).any(axis=0) & (targets == 0).any(axis=0)
+
+    def sampling_weights(self, targets: np.ndarray) -> np.ndarray | None:
+        present = targets == 1
+        repeats = np.sqrt(_COMMON / present.mean(axis=0).clip(_COMMON / 25))
+        return (present * repeats.astype(np.float32)).max(axis=1).clip(1)
+
     def loss(self, logits: Any, targets: np.ndarray) -> Any:
-        import paddle
+        return _cross_entropy(logits, targets == 1, targets >= 0)
 
-        present, known = (paddle.to_tensor(mask.astype(np.float32)) for mask in (targets == 1, targets >= 0))
-        return paddle.nn.functional.binary_cross_entropy_with_logits(logits, present, weight=known)
+    def distillation_loss(self, logits: Any, teacher_logits: np.ndarray) -> Any:
+        known, wanted = np.isfinite(teacher_logits), np.nan_to_num(teacher_logits)
+        return sum(t * t * _cross_entropy(logits / t, self.probabilities(wanted / t), known) for t in _TEMPERATURES)
 
-    def unknown_target(self, labels: Labels) -> np.ndarray:
-        return np.full(len(labels), -1, np.int8)
-
-    def teaching_loss(self, logits: Any, teacher_logits: np.ndarray) -> Any:
-        import paddle
-
-        wanted = paddle.to_tensor(self.probabilities(np.nan_to_num(teacher_logits) / _TEMPERATURE))
-        known = paddle.to_tensor(np.isfinite(teacher_logits).astype(np.float32))
-        return _TEMPERATURE**2 * paddle.nn.functional.binary_cross_entropy_with_logits(
-            logits / _TEMPERATURE, wanted, known
-        )
-
-    def imitation_loss(self, logits: Any, teacher_logits: Any) -> Any:
-        return 0.2 * ((logits - teacher_logits) ** 2).mean()
-
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return np.exp(-np.logaddexp(0, -logits))
-
-    def answers(self, probabilities: np.ndarray) -> np.ndarray:
-        return probabilities
+    def decisions(self, answers: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+        limits = np.array(thresholds, float)
+        return np.where(np.isnan(limits), -1, answers >= limits).astype(np.int8)
 
     def choose_thresholds(
-        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, teacher_logits: np.ndarray | None = None
+        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, taught: Taught | None = None
     ) -> Thresholds:
-        """The best F1 on the validation list. A label that training saw only present, or only absent, gets None."""
-        if teacher_logits is not None:
-            train = np.where((train >= 0) | np.isnan(teacher_logits), train, teacher_logits > 0)
-        trained = (train == 1).any(axis=0) & (train == 0).any(axis=0)
+        """The best F1 against the labels, or else against a teacher's decisions. An untrained label gets None."""
+        fallbacks = [0.5] * train.shape[1]
+        if taught is not None:
+            is_labelled = self.learnable(valid) & ((valid == 1).sum(axis=0) >= _FEWEST_POSITIVES)
+            train, valid = (
+                self.filled(train, taught.train),
+                np.where(is_labelled, valid, self.filled(valid, taught.valid)),
+            )
+            fallbacks = [threshold or 0.5 for threshold in taught.thresholds]
         return tuple(
-            _best_threshold(answers[:, label], valid[:, label]) if trained[label] else None
-            for label in range(train.shape[1])
+            _best_threshold(scores, truth, fallback) if is_trained else None
+            for scores, truth, fallback, is_trained in zip(
+                answers.T, valid.T, fallbacks, self.learnable(train), strict=True
+            )
         )
 
     def uniform_thresholds(self, count: int, threshold: float) -> Thresholds:
@@ -212,19 +154,17 @@ class Album(Task):
         untrained = f"\nUntrained: {', '.join(metrics['untrained'])}" if metrics["untrained"] else ""
         return f"{format_table([header, *rows])}\n{summary}{untrained}"
 
-    def format_row(self, target: np.ndarray, answer: np.ndarray) -> str:
-        return f"{','.join(map(str, target))} {','.join(f'{score:.9g}' for score in answer)}"
 
-    def parse_answer(self, values: Sequence[str], target: np.ndarray, separator: str) -> np.ndarray:
-        cells = [cell for value in values for cell in value.split(",")]
-        if len(cells) not in (len(target), 2 * len(target)):
-            raise ValueError(f"{len(cells)} values where {len(target)} scores are expected")
-        return np.array([number(cell) for cell in cells[-len(target) :]])
+def _cross_entropy(logits: Any, wanted: np.ndarray, known: np.ndarray) -> Any:
+    import paddle
+
+    wanted, known = (paddle.to_tensor(array.astype(np.float32)) for array in (wanted, known))
+    return paddle.nn.functional.binary_cross_entropy_with_logits(logits, wanted, weight=known)
 
 
-def _best_threshold(scores: np.ndarray, truth: np.ndarray) -> float:
+def _best_threshold(scores: np.ndarray, truth: np.ndarray, fallback: float) -> float:
     if not (truth == 1).any():
-        return 0.5
+        return fallback
     hits = (scores[truth == 1, None] >= _THRESHOLDS).sum(axis=0)
     fired = (scores[truth >= 0, None] >= _THRESHOLDS).sum(axis=0)
     f1 = 2 * hits / (fired + (truth == 1).sum())

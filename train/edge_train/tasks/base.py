@@ -1,43 +1,87 @@
-"""What a task must supply. Nothing outside this package asks which task it has."""
+"""What training must know of a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
 
+from edge_runtime import tasks as runtime
 from edge_runtime.faces.alignment import Frame
 from edge_runtime.pictures.decoding import Picture
-from edge_train.data.tables import Row, Table
+from edge_train.data.samples import Labels
+from edge_train.data.tables import RowParser, Table, number
 
-Labels = tuple[str, ...]
 Thresholds = tuple[float | None, ...]
 Metrics = dict[str, Any]
-# Turns a row into its target, or raises ValueError with the reason.
-RowParser = Callable[[Row], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Taught:
+    """What a teacher says, in the order of the student's labels."""
+
+    logits: np.ndarray
+    """For the training pictures. NaN for a label that it does not know."""
+    train: np.ndarray
+    """Its decisions on them, as targets."""
+    valid: np.ndarray
+    """The same for the validation pictures, and then the held-out ones."""
+    thresholds: Thresholds
+    terms: str
 
 
 class Task(ABC):
-    name: ClassVar[str]
+    runtime: ClassVar[runtime.Task[Any]]
+    summary: ClassVar[str]
+    """The command's help."""
     activation: ClassVar[str]
     """`sigmoid` or `softmax`: from logits to probabilities."""
-    of_faces: ClassVar[bool]
+    has_named_labels: ClassVar[bool] = False
+    """Whether users choose the labels, and a target says 1, 0 or -1 (unknown) of each."""
+    default_labels: ClassVar[Labels]
     headline: ClassVar[str]
     """The metric that picks the best epoch."""
     higher_is_better: ClassVar[bool]
-    default_labels: ClassVar[Labels]
-    train_scale: ClassVar[float]
+    train_scale: ClassVar[float] = 1.0
     """Training inputs' side, as a share of the model's. Random crops enlarge things, and smaller inputs undo that."""
     defaults: ClassVar[dict[str, Any]]
     """The task's recipe, as fields of Settings."""
 
-    @abstractmethod
-    def labels_of(self, table: Table) -> Labels:
-        """The labels of a list that comes without any."""
+    @property
+    def name(self) -> str:
+        return self.runtime.name
+
+    @property
+    def of_faces(self) -> bool:
+        return self.runtime.of_faces
+
+    # Lists
 
     @abstractmethod
-    def row_parser(self, table: Table, labels: Labels) -> RowParser: ...
+    def parser(self, table: Table, wanted: Labels | None, fallback: Labels) -> tuple[Labels, RowParser]:
+        """The labels that a table speaks of, and its rows' parser."""
+
+    def fault(self, target: np.ndarray) -> str | None:
+        """Why the task cannot learn from a target that a source gave."""
+        return None
+
+    def header(self, labels: Labels) -> Sequence[str]:
+        return labels
+
+    def cells(self, target: np.ndarray) -> Sequence[object]:
+        return target.tolist()
+
+    def unknown_target(self, labels: Labels) -> np.ndarray:
+        """For an unlabelled picture. It counts in no loss."""
+        return np.full(len(labels), -1, np.int8)
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """Pictures × the kinds that a split must keep on both sides."""
+        return np.hstack([targets == 1, targets == 0])
+
+    # Learning
 
     @abstractmethod
     def augment(self, picture: Picture, frame: Frame | None, size: int, random: np.random.Generator) -> Image.Image: ...
@@ -46,35 +90,53 @@ class Task(ABC):
     def initial_bias(self, targets: np.ndarray) -> np.ndarray:
         """Logits that give the best constant answer."""
 
+    def learnable(self, targets: np.ndarray, labels: Labels) -> np.ndarray:
+        """For each label, whether these targets can change what a model says of it."""
+        return np.ones(len(labels), bool)
+
+    def sampling_weights(self, targets: np.ndarray) -> np.ndarray | None:
+        """How often each picture is drawn, or None for once an epoch."""
+        return None
+
     @abstractmethod
     def loss(self, logits: Any, targets: np.ndarray) -> Any: ...
 
-    @abstractmethod
-    def unknown_target(self, labels: Labels) -> np.ndarray:
-        """For an unlabelled picture. It counts in no loss."""
-
-    @abstractmethod
-    def teaching_loss(self, logits: Any, teacher_logits: np.ndarray) -> Any:
+    def distillation_loss(self, logits: Any, teacher_logits: np.ndarray) -> Any:
         """Against a teacher's logits for the same pictures before augmentation, NaN where it has none."""
+        import paddle
 
-    @abstractmethod
+        return self.imitation_loss(logits, paddle.to_tensor(teacher_logits))
+
     def imitation_loss(self, logits: Any, teacher_logits: Any) -> Any:
         """For a copy that must give the same answers for the same pixels."""
+        return 0.2 * ((logits - teacher_logits) ** 2).mean()
 
-    @abstractmethod
-    def probabilities(self, logits: np.ndarray) -> np.ndarray: ...
+    # Answers
 
-    @abstractmethod
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        if self.activation == "sigmoid":
+            return np.exp(-np.logaddexp(0, -logits))
+        return np.exp(logits - np.logaddexp.reduce(logits.astype(np.float64), axis=-1, keepdims=True)).astype("f")
+
     def answers(self, probabilities: np.ndarray) -> np.ndarray:
         """One row per image: what metrics judge and prediction files hold."""
+        return probabilities
 
     @abstractmethod
+    def decisions(self, answers: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+        """Answers as targets."""
+
+    def filled(self, targets: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        """The targets, with the decisions wherever they are unknown."""
+        return np.where(targets < 0, decisions, targets)
+
     def choose_thresholds(
-        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, teacher_logits: np.ndarray | None = None
-    ) -> Thresholds: ...
+        self, answers: np.ndarray, valid: np.ndarray, train: np.ndarray, taught: Taught | None = None
+    ) -> Thresholds:
+        return ()
 
-    @abstractmethod
-    def uniform_thresholds(self, count: int, threshold: float) -> Thresholds: ...
+    def uniform_thresholds(self, count: int, threshold: float) -> Thresholds:
+        return ()
 
     @abstractmethod
     def metrics(self, answers: np.ndarray, targets: np.ndarray, labels: Labels, thresholds: Thresholds) -> Metrics: ...
@@ -82,10 +144,13 @@ class Task(ABC):
     @abstractmethod
     def describe(self, metrics: Metrics) -> str: ...
 
-    @abstractmethod
     def format_row(self, target: np.ndarray, answer: np.ndarray) -> str:
         """The `truth prediction` part of a prediction file's line."""
+        return f"{','.join(map(str, target))} {','.join(f'{score:.9g}' for score in answer)}"
 
-    @abstractmethod
     def parse_answer(self, values: Sequence[str], target: np.ndarray, separator: str) -> np.ndarray:
         """The answer in a prediction file's row. Raises ValueError."""
+        cells = [cell for value in values for cell in value.split(",")]
+        if len(cells) not in (len(target), 2 * len(target)):
+            raise ValueError(f"{len(cells)} values where {len(target)} scores are expected")
+        return np.array([number(cell) for cell in cells[-len(target) :]])

@@ -1,15 +1,14 @@
 """Where a training step's features come from: augmented pictures through the trunk, or a cache on disk."""
 
-import os
-import tempfile
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 import paddle
 
-from edge_train.data.images import load_picture, pixel_batches
-from edge_train.data.lists import Sample
+from edge_train.data.features import features_of
+from edge_train.data.images import load_picture
+from edge_train.data.samples import Sample
 from edge_train.models.network import Network
 from edge_train.tasks.base import Task
 from edge_train.training.settings import Settings
@@ -40,16 +39,10 @@ class CachedFeatures:
     """A frozen trunk's features, computed once."""
 
     def __init__(self, network: Network, samples: Sequence[Sample], settings: Settings) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - It lives as long as the feed.
-        self._row_bytes = 4 * network.classifier.weight.shape[0]
-        network.eval()
-        with paddle.no_grad():
-            for batch in pixel_batches(samples, settings.preprocessing, "Caching features"):
-                self._file.write(network.features(batch).numpy().tobytes())
-        self._file.flush()
+        self._features = features_of(network, samples, settings.preprocessing)
 
-    def load(self, index: int, random: np.random.Generator | None = None) -> np.ndarray:
-        return np.frombuffer(os.pread(self._file.fileno(), self._row_bytes, index * self._row_bytes), np.float32)
+    def load(self, index: int, random: np.random.Generator) -> np.ndarray:
+        return self._features[index]
 
     def features(self, batch: np.ndarray) -> Any:
         return paddle.to_tensor(batch)

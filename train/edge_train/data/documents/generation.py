@@ -13,10 +13,10 @@ from edge_train.data.documents import pages
 from edge_train.data.documents.scenes import photographed
 from edge_train.data.documents.sheet import pick
 from edge_train.data.images import Framing, load_picture, prepare
-from edge_train.data.lists import Sample, read_list, targets_of, write_album_list
+from edge_train.data.lists import Targets, write_list
+from edge_train.data.samples import Labels, Sample, targets_of
+from edge_train.data.sources import read_source
 from edge_train.data.tables import Problems, column_key
-from edge_train.tasks import TASKS
-from edge_train.tasks.base import Labels
 
 # Each label's drawing, and the share that is photographed. The others stay flat, as scans and screenshots are.
 _KINDS = {
@@ -70,12 +70,14 @@ def generate(samples: Sequence[Sample], labels: Labels, count: int, folder: Path
     return generated
 
 
-def extend_list(path: Path, labels: Labels | None, images: Path | None, count: int, folder: Path, seed: int) -> Path:
+def extend_list(
+    path: Path, task: Targets, labels: Labels | None, images: Path | None, count: int, folder: Path, seed: int
+) -> Path:
     """A new list in `folder`, of the old one's pictures and the generated ones."""
     if folder.exists() and any(folder.iterdir()):
         raise EdgeError(f"{folder}: has files in it. Choose a new or empty folder")
-    problems, task = Problems(), TASKS["album"]
-    samples, labels = read_list(path, task, problems, labels, images)
+    problems = Problems()
+    samples, labels = read_source(path, task, problems, labels, images)
     samples = prepare(samples, task, Framing(), _SIDE, problems)
-    write_album_list(result := folder / "list.txt", samples + generate(samples, labels, count, folder, seed), labels)
+    write_list(result := folder / "list.txt", task, samples + generate(samples, labels, count, folder, seed), labels)
     return result

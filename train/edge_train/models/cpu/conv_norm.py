@@ -12,7 +12,7 @@ import numpy as np
 import paddle
 from numpy.lib.stride_tricks import sliding_window_view
 
-from edge_train.models.cpu import kernels as cpu_kernels
+from edge_train.models.cpu import kernels
 
 _BOUNDS = {"relu": (0, np.inf), "relu6": (0, 6)}
 
@@ -35,15 +35,22 @@ def _rows(array: np.ndarray) -> np.ndarray:
 
 def _patches(x: np.ndarray, size: int, stride: int) -> np.ndarray:
     if size == 1:
-        return _rows(x)
+        return _rows(x[:, ::stride, ::stride])
     padded = np.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
     windows = sliding_window_view(sliding_window_view(padded, size, 1), size, 2)[:, ::stride, ::stride]
     return windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, size * size * x.shape[-1])
 
 
-class _ConvNorm(paddle.autograd.PyLayer):
-    """Handles depthwise and 1×1 convolutions, and others whose input needs no gradient, such as the stem."""
+def _add_patches(patches: np.ndarray, stride: int, out: np.ndarray) -> None:
+    """The transpose of `_patches`. These are batch × rows × columns × size × size × channels."""
+    (rows, columns, size), (count, height, width, channels) = patches.shape[1:4], out.shape
+    padded = np.zeros((count, height + size - 1, width + size - 1, channels), np.float32)
+    for i, j in np.ndindex(size, size):
+        padded[:, i::stride, j::stride][:, :rows, :columns] += patches[:, :, :, i, j]
+    out[:] = padded[:, size // 2 :, size // 2 :][:, :height, :width]
 
+
+class _ConvNorm(paddle.autograd.PyLayer):
     @staticmethod
     def forward(
         ctx: Any, x: Any, weight: Any, gamma: Any, beta: Any, conv: Any, norm: Any, bounds: np.ndarray
@@ -54,20 +61,20 @@ class _ConvNorm(paddle.autograd.PyLayer):
         taps = np.ascontiguousarray(_view(weight).transpose(2, 3, 1, 0))
         patches = None if conv._groups > 1 else _patches(pixels, size, stride)
         if patches is None:
-            cpu_kernels.depthwise(pixels, taps[:, :, 0], stride, z)
+            kernels.depthwise(pixels, taps[:, :, 0], stride, z)
         else:
             np.matmul(patches, _rows(taps), out=_rows(z))
 
         mean, variance = _view(norm._mean), _view(norm._variance)
         if norm.training:
-            measured = cpu_kernels.moments(_rows(z)).astype(np.float32)
+            measured = kernels.moments(_rows(z)).astype(np.float32)
             for running, value in zip((mean, variance), measured, strict=True):
                 running += (1 - norm._momentum) * (value - running)
             mean, variance = measured
         inverse = 1 / np.sqrt(variance + np.float32(norm._epsilon))
         gain = _view(gamma) * inverse
         y = paddle.empty(list(z.shape), "float32")
-        cpu_kernels.scale_and_clip(_rows(z), gain, _view(beta) - mean * gain, bounds, _rows(_view(y)))
+        kernels.scale_and_clip(_rows(z), gain, _view(beta) - mean * gain, bounds, _rows(_view(y)))
         if not weight.stop_gradient:
             ctx.save_for_backward(x, y.detach())
             ctx.arrays = [z, patches, taps, stride, mean, inverse, gain, bounds, norm.training, x.stop_gradient]
@@ -80,20 +87,22 @@ class _ConvNorm(paddle.autograd.PyLayer):
         ctx.arrays.clear()
         d_y = d_y.contiguous()
         d_z = np.empty_like(z)
-        sums = cpu_kernels.clip_backward(_rows(z), _rows(_view(y)), mean, bounds, _rows(_view(d_y)), _rows(d_z))
+        sums = kernels.clip_backward(_rows(z), _rows(_view(y)), mean, bounds, _rows(_view(d_y)), _rows(d_z))
         d_beta, d_gamma = sums[0].astype(np.float32), sums[1].astype(np.float32) * inverse
         share = np.float32(batch_statistics / len(_rows(z)))
         slope = -gain * inverse * d_gamma * share
-        cpu_kernels.norm_backward(_rows(z), gain, slope, -gain * d_beta * share - slope * mean, _rows(d_z))
+        kernels.norm_backward(_rows(z), gain, slope, -gain * d_beta * share - slope * mean, _rows(d_z))
 
         d_x = None if is_first else paddle.empty(x.shape, "float32")
         if patches is None:
             d_taps = np.zeros_like(taps)
             into = np.empty(x.shape, np.float32) if d_x is None else _view(d_x)
-            cpu_kernels.depthwise_backward(_view(x), taps[:, :, 0], stride, d_z, into, d_taps[:, :, 0])
+            kernels.depthwise_backward(_view(x), taps[:, :, 0], stride, d_z, into, d_taps[:, :, 0])
         else:
             d_taps = (patches.T @ _rows(d_z)).reshape(taps.shape)
-            if d_x is not None:
+            if d_x is not None and len(taps) == stride == 1:
                 np.matmul(_rows(d_z), _rows(taps).T, out=_rows(_view(d_x)))
+            elif d_x is not None:
+                _add_patches((_rows(d_z) @ _rows(taps).T).reshape(z.shape[:3] + taps.shape[:3]), stride, _view(d_x))
         d_weight = np.ascontiguousarray(d_taps.transpose(3, 2, 0, 1))
         return d_x, *(paddle.to_tensor(gradient) for gradient in (d_weight, d_gamma, d_beta))

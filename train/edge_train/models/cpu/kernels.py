@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-_kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "io", "nsz"}, error_model="numpy")
+_kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 # Sums are kept in float32 for this many rows, then added to float64 totals.
 _CHUNK = 256
 

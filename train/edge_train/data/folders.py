@@ -1,0 +1,66 @@
+"""Folders of pictures: unlabelled, or with a folder for each label."""
+
+import logging
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from edge_runtime.files import find_images
+from edge_runtime.parallel import available_cpus, ordered_map
+from edge_train.data.labels import Flags, distinct
+from edge_train.data.samples import Labels, Sample
+from edge_train.data.tables import ListError, column_key
+
+log = logging.getLogger(__name__)
+_NO_LABEL = frozenset({"none", "other", "others", "negative", "negatives", "background"})
+_SPLITS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
+
+
+def read_folder(folder: Path) -> list[Sample]:
+    """The pictures below a folder, without labels."""
+
+    def refuse(error: OSError) -> None:
+        raise ListError(f"{error.filename}: {error.strerror}")
+
+    names = [str(Path(path).relative_to(folder)) for path in find_images(str(folder), refuse)]
+    if not names:
+        raise ListError(f"{folder}: no pictures")
+    return [Sample(name, folder, folder) for name in names]
+
+
+def _class_of(sample: Sample) -> str:
+    return Path(sample.name).parts[0] if Path(sample.name).parent.parts else ""
+
+
+def _labels_among(names: Labels, wanted: Labels | None) -> Labels:
+    """Folders such as `other` and `not dog` hold the pictures that have no label."""
+    keys = set(map(column_key, names))
+    negative = _NO_LABEL | {prefix + key for key in keys for prefix in ("no", "not", "non")}
+    negative -= set(map(column_key, wanted or ()))
+    return tuple(name for name in names if column_key(name) not in negative)
+
+
+def is_sorted_by(folder: Path, labels: Labels) -> bool:
+    """Whether its folders, at least two, are these labels' own."""
+    names = distinct(map(_class_of, read_folder(folder)))
+    own = set(map(column_key, _labels_among(names, labels)))
+    return len(names) > 1 and bool(own) and own <= set(map(column_key, labels))
+
+
+def read_classes(folder: Path, wanted: Labels | None) -> tuple[list[Sample], Labels]:
+    """A picture that is in several folders, under any name, is one sample with all their labels."""
+    samples = read_folder(folder)
+    names = distinct(map(_class_of, samples))
+    if loose := next((sample for sample in samples if not _class_of(sample)), None):
+        raise ListError(f"{loose.path}: is in no label's folder. Pictures that show none of the labels go in `other`")
+    if set(map(column_key, names)) <= _SPLITS:
+        raise ListError(f"{folder}: holds splits ({', '.join(names)}), not labels. Name each as --train or --valid")
+    if not (labels := _labels_among(names, wanted)):
+        raise ListError(f"{folder}: has no folder that is a label's")
+    if others := [name for name in names if name not in labels]:
+        log.info("%s: the pictures in %s count as showing none of the labels", folder, ", ".join(others))
+    copies = defaultdict(list)
+    for sample, digest in zip(samples, ordered_map(lambda one: one.digest, samples, available_cpus()), strict=True):
+        copies[digest].append(sample)
+    flags = Flags(labels)
+    return [replace(same[0], target=flags(map(_class_of, same))) for same in copies.values()], labels

@@ -1,0 +1,65 @@
+"""A transformer's matrix products in int8, with no calibration. Training's features and the bundle both use this."""
+
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedNodesPass
+from onnxscript import rewriter
+
+from edge_runtime.sessions import Session
+from edge_train.models.conversion import save_static, static_to_onnx
+from edge_train.models.network import Network
+
+# AVX2 without VNNI multiplies two neighbouring uint8 activations by their int8 weights and adds the products in 16
+# bits, with saturation. 255 × 128 still fits, so two neighbouring weights of one sign must not exceed 128 together.
+PAIR_LIMIT = 128
+METHOD = "int8, with a scale for each token"
+
+
+def pair_sums(rows: np.ndarray, channels: int) -> np.ndarray:
+    """For each row of weights, the largest magnitude that two neighbours add up to."""
+    # Kernels pack four input channels at a time, so with a multiple of four the pairs are known to start on even ones.
+    step = 1 if channels % 4 else 2
+    return abs(rows[:, :-1:step].astype(np.float64) + rows[:, 1::step]).max(axis=1, initial=0)
+
+
+def safe_scales(rows: np.ndarray, channels: int) -> np.ndarray:
+    """The finest int8 scale for each row at which no pair saturates. Rounding both of a pair adds less than 1."""
+    return np.maximum(abs(rows).max(axis=1) / 127, pair_sums(rows, channels) / (PAIR_LIMIT - 0.01)).clip(1e-12)
+
+
+def quantize_matrices(model: ir.Model, but: Collection[str] = ()) -> None:
+    """Every product with a constant matrix, but for the matrices named."""
+
+    def is_wanted(_context: Any, x: ir.Value, weight: ir.Value) -> bool:
+        return weight.const_value is not None and len(weight.const_value.shape) == 2 and weight.name not in but
+
+    def in_int8(op: Any, x: ir.Value, weight: Any) -> ir.Value:
+        def constant(array: Any, role: str) -> ir.Value:
+            return op.initializer(ir.tensor(np.asarray(array)), name=f"{weight.name}.{role}")
+
+        matrix = weight.const_value.numpy()
+        scales = safe_scales(matrix.T, len(matrix)).astype(np.float32)
+        # A few tokens are hundreds of times the size of the others, and on one scale would leave them no levels.
+        size = op.Max(
+            op.ReduceMax(x, axes=[-1]), op.Neg(op.ReduceMin(x, axes=[-1])), constant(np.float32(1e-6), "least")
+        )
+        levels, scale, zero = op.DynamicQuantizeLinear(op.Div(x, size), _outputs=3)
+        product = op.MatMulInteger(levels, constant(np.round(matrix / scales).astype(np.int8), "int8"), zero)
+        return op.Mul(op.Mul(op.Cast(product, to=ir.DataType.FLOAT), op.Mul(scale, constant(scales, "scale"))), size)
+
+    rewriter.RewriteRule(lambda op, x, weight: op.MatMul(x, weight), in_int8, is_wanted).apply_to_model(model)
+    RemoveUnusedNodesPass()(model)
+
+
+def int8_trunk(network: Network) -> Session:
+    """From normalised NCHW floats to features, some fifteen times as fast as Paddle on a CPU."""
+    with tempfile.TemporaryDirectory() as folder:
+        save_static(network.trunks, network.architecture.size, Path(folder, "trunk"))
+        model = static_to_onnx(Path(folder, "trunk"))
+    quantize_matrices(model)
+    return Session(ir.to_proto(model).SerializeToString())

@@ -1,0 +1,88 @@
+"""SigLIP: pictures and descriptions as vectors in one space. Each vector's root mean square is 1."""
+
+import string
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import nn
+
+from edge_train.models.layers import Arrays
+from edge_train.models.vit import HEAD_WIDTH, Encoder, FeedForward, Shape, VisionTransformer, attend, linear, renamed
+
+_FEED = {"feed.fc1": "mlp.fc1", "feed.fc2": "mlp.fc2"}
+_BLOCK = _FEED | {
+    "norm": "layer_norm1",
+    "qkv": [f"self_attn.{part}_proj" for part in "qkv"],
+    "mix": "self_attn.out_proj",
+    "feed.norm": "layer_norm2",
+}
+_END_OF_TEXT = 1
+
+
+def _normalised(x: Any) -> Any:
+    return x / (x * x).mean(axis=-1, keepdim=True).sqrt()
+
+
+def _encoder(published: Arrays, tower: str, norm: str, depth: int) -> Arrays:
+    arrays = renamed(published, {"encoder.norm": f"{tower}.{norm}"})
+    for index in range(depth):
+        arrays |= renamed(published, _BLOCK, f"encoder.blocks.{index}.", f"{tower}.encoder.layers.{index}.")
+    return arrays
+
+
+class SigLip(VisionTransformer):
+    shape = Shape(768, 12, 16, tanh_gelu=True)
+    published_normalisation = ((127.5,) * 3, (127.5,) * 3)
+
+    def build(self) -> None:
+        super().build()
+        self.width = width = self.shape.width
+        self.query = self.create_parameter([1, width // HEAD_WIDTH, 1, HEAD_WIDTH])
+        self.kv, self.mix, self.feed = linear(width, 2 * width), linear(width, width), FeedForward(self.shape)
+
+    def forward(self, x: Any) -> Any:
+        pooled = attend(self.query, *self.kv(self.encoder(self.tokens(x))).split(2, axis=2))
+        return _normalised(self.feed(self.mix(pooled)).flatten(1))
+
+    def from_published(self, published: Arrays) -> Arrays:
+        parts = ("patch_embedding.weight", "patch_embedding.bias", "position_embedding.weight")
+        weight, bias, positions = (published[f"vision_model.embeddings.{part}"] for part in parts)
+        arrays = self.embeddings(weight, bias, positions, self.size)
+        arrays |= _encoder(published, "vision_model", "post_layernorm", self.shape.depth)
+        head = "vision_model.head."
+        arrays |= renamed(published, _FEED | {"mix": "attention.out_proj", "feed.norm": "layernorm"}, theirs=head)
+        weight, bias = published[f"{head}attention.in_proj_weight"].T, published[f"{head}attention.in_proj_bias"]
+        query = (published[f"{head}probe"] @ weight[:, : self.width] + bias[: self.width]).reshape(self.query.shape)
+        return arrays | {"query": query, "kv.weight": weight[:, self.width :], "kv.bias": bias[self.width :]}
+
+
+class TextEncoder(nn.Layer):
+    vocabulary_file = "spiece.model"
+    logit_scale = 117.3
+    """From the cosine between a picture and a text to a logit."""
+
+    def __init__(self, published: Arrays, vocabulary: Path) -> None:
+        from sentencepiece import SentencePieceProcessor
+
+        super().__init__()
+        shape = SigLip.shape
+        self.encoder, self.head = Encoder(shape), linear(shape.width, shape.width)
+        arrays = _encoder(published, "text_model", "final_layer_norm", shape.depth)
+        self.set_state_dict(arrays | renamed(published, {"head": "text_model.head"}))
+        self._words, self._positions = (
+            published[f"text_model.embeddings.{kind}_embedding.weight"] for kind in ("token", "position")
+        )
+        self._pieces = SentencePieceProcessor(model_file=str(vocabulary))
+
+    def forward(self, texts: Sequence[str]) -> np.ndarray:
+        # As in its training: lower case, no punctuation, and padded to the full length, whose last token is read.
+        tokens = np.full((len(texts), len(self._positions)), _END_OF_TEXT)
+        for row, text in zip(tokens, texts, strict=True):
+            pieces = self._pieces.encode(text.lower().translate(str.maketrans("", "", string.punctuation)))
+            row[: min(len(pieces), len(row) - 1)] = pieces[: len(row) - 1]
+        with paddle.no_grad():
+            encoded = self.encoder(paddle.to_tensor(self._words[tokens] + self._positions))
+            return _normalised(self.head(encoded[:, -1])).numpy()
