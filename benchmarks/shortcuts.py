@@ -16,10 +16,10 @@ import pillow_heif
 from PIL import Image
 
 from edge_export.gate.comparisons import comparison_for
-from edge_export.gate.limits import Limits
 from edge_export.sources import BundledFloat
 from edge_runtime import Analyzer
 from edge_runtime.parallel import ordered_map
+from edge_runtime.parity.limits import Limits
 from edge_runtime.pictures.decoding import decode
 
 

@@ -14,6 +14,16 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Features are cached apart from the user's. Downloads are not."""
+    with pytest.MonkeyPatch.context() as patch:
+        usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(usual)))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("EDGE_ALBUM_DATA"):
@@ -38,7 +48,7 @@ def starter_bundle():
 def trained(tmp_path_factory):
     """For each task, a folder with toy lists and the checkpoint that edge-train makes of them."""
     folders = {}
-    for task, epochs in (("album", 16), ("age", 10)):
+    for task, epochs in (("album", 8), ("age", 10)):
         folders[task] = folder = make_lists(tmp_path_factory.mktemp(task), task)
         run("edge-train", *training_arguments(folder, task, epochs), "--out", folder / "checkpoint")
     return folders

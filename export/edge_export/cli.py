@@ -73,7 +73,7 @@ def export_command(checkpoints: tuple[str, ...], as_json: bool, **chosen: Any) -
     """Export checkpoints, a Paddle static model (.pdmodel), or else the starter models, as a bundle."""
     own_the_process(*_EXTRA)
     from edge_export.pipeline import export
-    from edge_export.starters import starters
+    from edge_export.sources import starters
 
     originals = _originals(checkpoints, chosen) or starters()
     for original in originals:
@@ -85,6 +85,7 @@ def export_command(checkpoints: tuple[str, ...], as_json: bool, **chosen: Any) -
 
 @click.command()
 @click.argument("bundle", type=FOLDER)
+@click.option("--baseline", type=FOLDER, help="The last release: compare accuracy with it, on labelled --data.")
 @click.option(
     "--report", "report_folder", type=click.Path(file_okay=False, path_type=Path), help="[default: BUNDLE.parity]"
 )
@@ -134,10 +135,13 @@ def _imported(program: Path, chosen: dict[str, Any]) -> "Original":
 
 
 def _finish(result: "GateResult", as_json: bool, consequence: str) -> None:
-    from edge_export.gate.report import summary, to_json
+    from edge_export.gate.report import headline, summary, to_json
 
     click.echo(json.dumps(to_json(result.verdicts)) if as_json else summary(result.verdicts))
-    click.echo(f"The gate {'passed' if result.passed else 'FAILED'}. {consequence}".strip(), err=True)
+    for verdict in result.verdicts:
+        for note in verdict.notes:
+            click.echo(f"{verdict.task}: {note}", err=True)
+    click.echo(f"{headline(result.verdicts)} {consequence}".strip(), err=True)
     click.echo(f"Report: {result.report / 'parity.html'}", err=True)
     click.echo(f"Largest disagreements (private): {result.disagreements}", err=True)
     sys.exit(0 if result.passed else 1)

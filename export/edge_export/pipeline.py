@@ -14,17 +14,22 @@ from edge_export.bundling.assembly import REPORT_FOLDER, Assembly, Conversion
 from edge_export.convert.float_graph import fold_into_convs, to_fp16
 from edge_export.convert.static import StaticModel
 from edge_export.gate import report
-from edge_export.gate.gate import Verdict, answers_of, run_gate
-from edge_export.gate.limits import Limits
+from edge_export.gate.baseline import against_baseline
+from edge_export.gate.comparisons import Comparison
+from edge_export.gate.gate import answers_of, run_gate
+from edge_export.gate.pictures import Pictures
+from edge_export.gate.preprocessing import check_preprocessing
+from edge_export.gate.verdict import Verdict
 from edge_export.int8.quantizer import Quantizer, Recipe, quantized_transformer
 from edge_export.int8.repair import Repair
 from edge_export.pruning.prune import Pruning, pruned
-from edge_export.sources import BundledFloat, Model, Original, Reference, Trained, original_of
+from edge_export.sources import Bundled, Imported, Model, Original, Reference, Trained, original_of, starters
 from edge_export.splits import DataOptions, ExportSplits, Source, export_data, gate_data
-from edge_export.starters import starters
 from edge_export.tasks import comparison_for
 from edge_runtime.bundle import PRECISIONS, Bundle
 from edge_runtime.errors import CallError, EdgeError
+from edge_runtime.parity.checks import Check
+from edge_runtime.parity.limits import Limits
 from edge_train.data.images import Framing
 from edge_train.models.devices import on_device
 
@@ -89,7 +94,9 @@ def export(
         verdicts = [_export_one(*pair, options, assembly, scratch) for pair in zip(originals, splits, strict=True)]
 
         passed, failure = all(verdict.passed for verdict in verdicts), staging.beside(target, "failed")
-        report.write_reports(verdicts, assembly.folder / REPORT_FOLDER if passed else failure)
+        report.write_reports(
+            verdicts, assembly.folder / REPORT_FOLDER if passed else failure, f"{target.name}.disagreements.html"
+        )
         report.write_disagreements(verdicts, private := staging.beside(target, "disagreements.html"))
         if passed:
             if lean:
@@ -105,7 +112,10 @@ def _export_one(
     original: Original, splits: ExportSplits, options: _Options, assembly: Assembly, scratch: Path
 ) -> Verdict:
     log.info(
-        "Exporting the %s model. The gate has %d pictures: %s", original.task.name, len(splits.gate), splits.description
+        "Exporting the %s model. The gate has %d pictures: %s",
+        original.task.name,
+        len(splits.gate.samples),
+        splits.gate.description,
     )
     model = _prune(original, splits, options)
     graph, conversion = _convert(model, options, scratch / model.task.name)
@@ -158,13 +168,21 @@ def _gate(
     original: Original, splits: ExportSplits, options: _Options, assembly: Assembly
 ) -> Callable[[Conversion], Verdict]:
     comparison = comparison_for(original, options.limits)
-    expected = None if original.is_transformer else answers_of(original, splits.gate)
+    expected = None if original.is_transformer else answers_of(original, splits.gate.samples)
+    checks, notes = _preprocessing(comparison, splits.gate)
 
     def gate(conversion: Conversion) -> Verdict:
         assembly.add_model(conversion)
-        return run_gate(assembly.seal(), comparison, splits.pictures, converted=conversion.model, expected=expected)
+        verdict = run_gate(assembly.seal(), comparison, splits.gate, converted=conversion.model, expected=expected)
+        return replace(verdict, checks=checks + verdict.checks, notes=notes + verdict.notes)
 
     return gate
+
+
+def _preprocessing(comparison: Comparison, pictures: Pictures) -> tuple[list[Check], list[str]]:
+    if not isinstance(model := comparison.model, Imported):
+        return [], []
+    return check_preprocessing(model.model.to_onnx(), model.io, comparison, pictures)
 
 
 def _first_to_pass(attempts: Iterator[tuple[Recipe, Conversion]], gate: Callable[[Conversion], Verdict]) -> Verdict:
@@ -172,13 +190,22 @@ def _first_to_pass(attempts: Iterator[tuple[Recipe, Conversion]], gate: Callable
     for recipe, conversion in attempts:
         conversion.provenance["int8"]["rejected"] = list(rejected)
         verdict = gate(conversion)
-        failures = [check for check in verdict.checks if not check.passed]
-        if not failures or any(check.precision != "int8" for check in failures):
-            break  # Other recipes can only mend what int8 broke.
-        rejected.append(f"{recipe}: {failures[0].measure} {failures[0].value:.4g}, needs {failures[0].bound}")
+        misses = sorted((check for check in verdict.checks if not check.passed), key=lambda check: not check.failed)
+        # Other recipes can mend only what int8 broke, and not a lack of pictures.
+        if any(check.precision != "int8" for check in misses) or all(_only_lacks_pictures(check) for check in misses):
+            break
+        worst = misses[0].value if misses[0].failed else misses[0].high
+        rejected.append(
+            f"{recipe}: {misses[0].measure} {'' if misses[0].failed else 'up to '}{worst:.4g}, needs {misses[0].bound}"
+        )
         log.info("int8 misses the gate with %s", rejected[-1])
     log.info("int8 %s: %s", verdict.task, recipe)
     return verdict
+
+
+def _only_lacks_pictures(check: Check) -> bool:
+    """It would be unsettled even with a value of 0."""
+    return not check.failed and (check.high or 0) - check.value > 0.8 * check.limit
 
 
 def _check(originals: Sequence[Original], options: _Options, recovery_steps: int | None) -> None:
@@ -215,30 +242,50 @@ def parity(
     crops: bool | None = None,
     face_detector: Path | None = None,
     limits: Mapping[str, float] | None = None,
+    baseline: Place | None = None,
     report_folder: Place | None = None,
 ) -> GateResult:
-    """What `edge-parity` does: the gate again. A model with no original is held to the bundle's own float model."""
+    """What `edge-parity` does: the gate again. A model with no original is held to the bundle's own float model.
+
+    With a `baseline`, it is held to that bundle's accuracy instead.
+    """
     opened, originals = Bundle.open(bundle), [*map(original_of, models)]
     reports = Path(report_folder) if report_folder else staging.beside(opened.folder.resolve(), "parity")
     if reports.resolve().is_relative_to(opened.folder.resolve()):
         raise CallError("--report must be outside the bundle, whose files are fixed by their hashes")
     given: dict[str, Reference] = dict(zip(_distinct_tasks(originals), originals, strict=True))
-    references = [given.get(task) or BundledFloat.of(opened, task) for task in {**opened.models, **given}]
+    references = [given.get(task) or Bundled.of(opened, task) for task in {**opened.models, **given}]
+    if old := Bundle.open(baseline) if baseline else None:
+        if originals or not data:
+            raise CallError("--baseline goes with labelled --data, and with no checkpoint")
+        references = [Bundled.of(old, task) for task in old.models]
     detector = face_detector or (opened.folder / opened.detector if opened.detector else None)
     options, verdicts = DataOptions(_sources(data, references), (), images, Framing(crops, detector)), []
     with on_device("cpu"), tempfile.TemporaryDirectory() as scratch:
         for original in references:
-            entry, converted = opened.model(original.task.name), original
-            # A pruned bundle's float model is not meant to equal the checkpoint from before pruning.
-            if original.task.name in given and entry.provenance.get("pruning") not in (
-                None,
-                {},
-                original.provenance().get("pruning"),
-            ):
-                converted = BundledFloat.of(opened, original.task.name)
-            pictures = gate_data(original, options, Path(scratch), allow_samples=True).pictures
             comparison = comparison_for(original, Limits().with_changes(limits or {}))
-            verdicts.append(run_gate(opened, comparison, pictures, converted=converted))
-        report.write_reports(verdicts, reports)
+            if old is None:
+                verdicts.append(_gate_again(opened, comparison, gate_data(original, options, Path(scratch), True)))
+            elif original.task.name not in opened.models or any(
+                one.task in (None, original.task.name) for one in options.gate
+            ):
+                verdicts.append(
+                    against_baseline(opened, old, comparison, gate_data(original, options, Path(scratch), True))
+                )
+            else:
+                log.warning("The %s model is not compared: --data has nothing for it", original.task.name)
+        report.write_reports(verdicts, reports, "disagreements.html")
+        if old:
+            report.write_changes(verdicts, reports / "changes.csv")
         report.write_disagreements(verdicts, private := reports / "disagreements.html")
     return GateResult(verdicts, reports, private)
+
+
+def _gate_again(bundle: Bundle, comparison: Comparison, pictures: Pictures) -> Verdict:
+    original, task = comparison.model, comparison.model.task.name
+    # A pruned bundle's float model is not meant to equal the checkpoint from before pruning.
+    pruning = bundle.model(task).provenance.get("pruning")
+    is_pruned = isinstance(original, Original) and pruning and pruning != original.provenance().get("pruning")
+    verdict = run_gate(bundle, comparison, pictures, converted=Bundled.of(bundle, task) if is_pruned else None)
+    checks, notes = _preprocessing(comparison, pictures)
+    return replace(verdict, checks=checks + verdict.checks, notes=notes + verdict.notes)

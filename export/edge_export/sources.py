@@ -15,9 +15,10 @@ from edge_export.convert.model_io import ModelIO
 from edge_export.convert.static import StaticModel
 from edge_runtime.bundle import Bundle
 from edge_runtime.errors import EdgeError
+from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.pictures.preprocessing import Preprocessing
 from edge_runtime.sessions import Session
-from edge_train.checkpoint import Checkpoint, is_starter
+from edge_train.checkpoint import STARTERS, Checkpoint, is_starter
 from edge_train.data.samples import Labels
 from edge_train.data.splits import Lists
 from edge_train.models.conversion import StaticModelError
@@ -36,6 +37,8 @@ class Reference(ABC):
     terms: str = ""
     lists: Lists | None = None
     is_transformer: bool = False
+    evidence: dict[str, Any] = field(default_factory=dict)
+    """For each precision, what `gate.evidence` recorded of this very model."""
     is_starter: bool = False
     """The starters may be gated on the sample photos. A user's model needs pictures of its own kind."""
 
@@ -55,6 +58,7 @@ class Reference(ABC):
 class Original(Reference):
     io: ModelIO = field(default_factory=ModelIO)
     activation_ranges: dict[str, float] = field(default_factory=dict)
+    input_means: dict[str, np.ndarray] = field(default_factory=dict)
 
     @abstractmethod
     def to_static(self, folder: Path) -> StaticModel: ...
@@ -66,10 +70,13 @@ class Trained(Original):
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, is_starter: bool = False) -> "Trained":
-        names = ("task", "labels", "thresholds", "preprocessing", "terms", "lists", "activation_ranges")
+        names = ("task", "labels", "thresholds", "preprocessing", "terms", "lists", "activation_ranges", "input_means")
         fields = {name: getattr(checkpoint, name) for name in names}
         is_transformer = checkpoint.architecture.record.is_transformer
-        return cls(checkpoint=checkpoint, is_starter=is_starter, is_transformer=is_transformer, **fields)
+        evidence = checkpoint.evidence.get(evidence_key(checkpoint), {})
+        return cls(
+            checkpoint=checkpoint, is_starter=is_starter, is_transformer=is_transformer, evidence=evidence, **fields
+        )
 
     def predict(self, batches: Batches) -> np.ndarray:
         network = self.checkpoint.network()
@@ -80,7 +87,12 @@ class Trained(Original):
 
     def provenance(self) -> dict[str, Any]:
         source = "starter model" if self.is_starter else "edge-train checkpoint"
-        return {"source": source, "backbone": self.checkpoint.architecture.backbone, "pruning": self.checkpoint.pruning}
+        return {
+            "source": source,
+            "backbone": self.checkpoint.architecture.backbone,
+            "pruning": self.checkpoint.pruning,
+            "evidence": self.evidence,
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,26 +149,36 @@ class Imported(Original):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BundledFloat(Reference):
-    """A bundle's own float model, for a gate that has no checkpoint."""
+class Bundled(Reference):
+    """A model in a bundle. It predicts with its float form, for a gate that has no checkpoint."""
 
-    model: bytes
+    bundle: Bundle
 
     @classmethod
-    def of(cls, bundle: Bundle, task: str) -> "BundledFloat":
-        if "float" not in (entry := bundle.model(task)).variants:
-            raise EdgeError(f"{bundle.folder}: has no float {task} model to compare with. Name its checkpoint")
+    def of(cls, bundle: Bundle, task: str) -> "Bundled":
+        entry = bundle.model(task)
         return cls(
             task=TASKS[task],
             labels=entry.labels,
             thresholds=entry.thresholds,
             preprocessing=entry.preprocessing,
-            model=bundle.read(entry.variants["float"]),
+            evidence=entry.provenance.get("evidence", {}),
+            bundle=bundle,
         )
 
     def predict(self, batches: Batches) -> np.ndarray:
-        session = Session(self.model)
-        return np.concatenate([session.run(batch)[0] for batch in batches])
+        if (file := self.bundle.model(self.task.name).variants.get("float")) is None:
+            raise EdgeError(
+                f"{self.bundle.folder}: has no float {self.task.name} model to compare with. Name its checkpoint"
+            )
+        session = Session(self.bundle.read(file))
+        return np.concatenate(list(ordered_map(lambda batch: session.run(batch)[0], batches, available_cpus(), 1)))
+
+
+def evidence_key(checkpoint: Checkpoint) -> str:
+    """Changes with anything that an export's answers depend on."""
+    means = {name: array.tolist() for name, array in sorted(checkpoint.input_means.items())}
+    return checkpoint.digest(repr((checkpoint.labels, checkpoint.thresholds, checkpoint.activation_ranges, means)))
 
 
 Model = str | os.PathLike[str] | Checkpoint | Original
@@ -166,3 +188,10 @@ def original_of(model: Model) -> Original:
     if isinstance(model, Original):
         return model
     return Trained.of(model) if isinstance(model, Checkpoint) else Trained.of(Checkpoint.load(model), is_starter(model))
+
+
+def starters() -> list[Trained]:
+    """Those that a plain export takes: the one that each task has under its own name."""
+    return [
+        Trained.of(Checkpoint.load(folder), is_starter=True) for task in TASKS if (folder := STARTERS / task).exists()
+    ]

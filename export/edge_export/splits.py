@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from edge_export.gate import samples
-from edge_export.gate.gate import Pictures
+from edge_export.gate.pictures import Pictures
 from edge_export.sources import Reference
 from edge_runtime.errors import EdgeError
 from edge_train.data.folders import read_folder
@@ -19,6 +19,8 @@ from edge_train.data.tables import Problems
 from edge_train.tasks import TASKS
 
 MIN_PICTURES = 8
+# When one source serves both ends: what the gate spares at least, and what it keeps before it spares more.
+_SPARED, _AMPLE = 96, 300
 _GATE, _CALIBRATION, _SEARCH, _RECOVERY = 1000, 64, 300, 20_000
 
 
@@ -53,14 +55,9 @@ class DataOptions:
 
 @dataclass(frozen=True)
 class ExportSplits:
-    gate: list[Sample]
-    description: str
+    gate: Pictures
     tuning: list[Sample] = field(default_factory=list)
     """All that may shape the model."""
-
-    @property
-    def pictures(self) -> Pictures:
-        return Pictures(self.gate, self.description)
 
     @property
     def calibration(self) -> list[Sample]:
@@ -71,51 +68,48 @@ class ExportSplits:
         return self.tuning[len(self.calibration) :][:_SEARCH]
 
 
-def gate_data(model: Reference, options: DataOptions, scratch: Path, allow_samples: bool) -> ExportSplits:
+def gate_data(model: Reference, options: DataOptions, scratch: Path, allow_samples: bool) -> Pictures:
     """The pictures for a verdict alone."""
-    pool, description = _pool(model, options, options.gate, "valid"), "the checkpoint's validation list"
-    if _paths(model, options.gate):
-        description = "the pictures given"
-    elif not pool and allow_samples:
-        folder = samples.write_gate_samples(scratch / f"{model.task.name}-samples", model.task.of_faces)
-        return ExportSplits(read_folder(folder), samples.DESCRIPTION)
-    return _enough(
-        model, ExportSplits(_prepared(model, options, _distinct(pool, set(), _GATE), options.gate), description)
-    )
+    pool, is_given = _pool(model, options, options.gate, "valid"), bool(_paths(model, options.gate))
+    if not pool and not is_given and allow_samples:
+        return samples.write_gate_samples(scratch / f"{model.task.name}-samples", model.task.of_faces)
+    chosen = _prepared(model, options, _distinct(pool, set(), _GATE), _paths(model, options.gate))
+    return _pictures(model, chosen, "the pictures given" if is_given else "the checkpoint's validation list")
 
 
 def export_data(
     model: Reference, options: DataOptions, scratch: Path, calibrating: bool, pruning: bool
 ) -> ExportSplits:
     """`calibrating` says that pictures are needed to shape the model, beside those for the verdict."""
-    pool = _pool(model, options, options.calibration, "train")
-    if pool and not _pool(model, options, options.gate, "valid"):
-        options = replace(options, gate=options.calibration) if _paths(model, options.calibration) else options
-    data = gate_data(model, options, scratch, model.is_starter)
-    if not calibrating and not _paths(model, options.calibration):
-        return data
-    wanted = _RECOVERY if pruning else _CALIBRATION + _SEARCH
-    given = _paths(model, options.calibration)
+    pool, given = _pool(model, options, options.calibration, "train"), _paths(model, options.calibration)
+    if given and not _pool(model, options, options.gate, "valid"):
+        options = replace(options, gate=options.calibration)
+    gate = gate_data(model, options, scratch, model.is_starter)
+    if not calibrating and not given:
+        return ExportSplits(gate)
     if not pool:  # One source serves both ends.
         pool, given = _pool(model, options, options.gate, "valid"), _paths(model, options.gate)
-    unseen = _distinct(pool, {sample.digest for sample in data.gate}, wanted)
-    data = replace(data, tuning=_prepared(model, options, unseen, given))
-    if len(data.tuning) < min(len(data.gate) // 2, _CALIBRATION) and data.description != samples.DESCRIPTION:
-        half = len(data.gate) // 2
-        data = ExportSplits(data.gate[half:], f"half of {data.description}", data.tuning + data.gate[:half])
-    if len(data.tuning) < MIN_PICTURES // 2:
+    unseen = _distinct(
+        pool, {sample.digest for sample in gate.samples}, _RECOVERY if pruning else _CALIBRATION + _SEARCH
+    )
+    tuning, count = _prepared(model, options, unseen, given), len(gate.samples)
+    if len(tuning) < min(count // 2, _CALIBRATION) and not gate.are_ours:
+        given_up = min(count // 2, max(_SPARED, count - _AMPLE))
+        tuning += gate.samples[:given_up]
+        gate = _pictures(model, gate.samples[given_up:], f"a part of {gate.description}")
+    if len(tuning) < MIN_PICTURES // 2:
         raise EdgeError(f"the {model.task.name} model needs pictures to learn from: pass --calibration SOURCE")
-    return _enough(model, data)
+    return ExportSplits(gate, tuning)
 
 
-def _enough(model: Reference, data: ExportSplits) -> ExportSplits:
-    if len(data.gate) < MIN_PICTURES // 2:
-        missing = f" Its validation list {model.lists.valid} is gone." if model.lists and not data.gate else ""
+def _pictures(model: Reference, chosen: list[Sample], description: str) -> Pictures:
+    if len(chosen) < MIN_PICTURES // 2:
+        missing = f" Its validation list {model.lists.valid} is gone." if model.lists and not chosen else ""
         raise EdgeError(
-            f"the {model.task.name} model needs at least {MIN_PICTURES} different pictures for the gate and for "
-            f"calibration.{missing} Pass --data SOURCE: unlabelled photos are enough"
+            f"the {model.task.name} model needs more pictures for the gate and for calibration: {_AMPLE} are enough."
+            f"{missing} Pass --data SOURCE: they need no labels"
         )
-    return data
+    return Pictures.of(chosen, description, model)
 
 
 def _paths(model: Reference, sources: Iterable[Source]) -> list[Path]:

@@ -1,44 +1,53 @@
-"""The starter models that come with the package, and packing a checkpoint to travel as they do."""
+"""Packing a checkpoint to travel as the starter models do."""
 
+import logging
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from edge_export.sources import Trained
+from edge_export.convert.float_graph import fold_into_convs
+from edge_export.gate import evidence
+from edge_export.gate.report import summary
+from edge_export.int8.statistics import input_means
+from edge_export.pipeline import export
+from edge_export.sources import Trained, evidence_key
 from edge_export.splits import DataOptions, export_data
 from edge_runtime.errors import EdgeError
-from edge_train.checkpoint import STARTERS, Checkpoint
+from edge_train.checkpoint import Checkpoint
 from edge_train.data.images import pixel_batches
 from edge_train.models.devices import on_device
-from edge_train.tasks import TASKS
 
+log = logging.getLogger(__name__)
 _CALIBRATION_PICTURES = 256
 
 
-def starters() -> list[Trained]:
-    """Those that a plain export takes: the one that each task has under its own name."""
-    return [
-        Trained.of(Checkpoint.load(STARTERS / task), is_starter=True) for task in TASKS if (STARTERS / task).exists()
-    ]
-
-
 def pack(checkpoint: Checkpoint, terms: str) -> Checkpoint:
-    """Half the size, and needing no training data: it names no list, and carries its activation ranges."""
-    if checkpoint.architecture.record.is_transformer:
-        return replace(checkpoint, lists=None, terms=terms)
+    """Half the size, and needing no data: it names no list, and carries its calibration and the gate's evidence."""
     if checkpoint.lists is None:
-        raise EdgeError("the checkpoint names no lists to measure activation ranges on")
+        raise EdgeError("the checkpoint names no lists to calibrate and measure on")
+    model = replace(checkpoint, terms=terms, evidence={})
+    with on_device("cpu"), tempfile.TemporaryDirectory() as folder:
+        if not model.architecture.record.is_transformer:
+            model = _calibrated(model, Path(folder))
+        portable, gate = replace(model, lists=None), partial(export, out=f"{folder}/out", quantize="int8", repair=False)
+        (on_validation,), (on_samples,) = gate(model).verdicts, gate(Trained.of(portable, is_starter=True)).verdicts
+    log.info(summary([on_validation]))
+    measured = {"int8": evidence.record(on_validation, on_samples, "int8")} if on_validation.passed else {}
+    return replace(portable, evidence={evidence_key(portable): measured})
+
+
+def _calibrated(checkpoint: Checkpoint, scratch: Path) -> Checkpoint:
     # Batch norm's variances can be too small for half precision, and are few.
     weights = {
         name: array.astype(np.float16) if array.ndim > 1 else array for name, array in checkpoint.weights.items()
     }
     model = Trained.of(replace(checkpoint, weights=weights))
-    with on_device("cpu"), tempfile.TemporaryDirectory() as scratch:
-        data = export_data(model, DataOptions(), Path(scratch), calibrating=True, pruning=False)
-        pixels = np.concatenate(
-            list(pixel_batches(data.tuning[:_CALIBRATION_PICTURES], model.preprocessing, "Loading"))
-        )
-        static = model.to_static(Path(scratch, "float")).quantized(Path(scratch, "int8"), model.io.inputs(pixels))
-        return replace(model.checkpoint, lists=None, terms=terms, activation_ranges=static.activation_ranges())
+    samples = export_data(model, DataOptions(), scratch, calibrating=True, pruning=False).tuning[:_CALIBRATION_PICTURES]
+    static = model.to_static(scratch / "float")
+    images = model.io.inputs(np.concatenate(list(pixel_batches(samples, model.preprocessing, "Loading"))))
+    ranges = static.quantized(scratch / "int8", images).activation_ranges()
+    means = input_means(fold_into_convs(static.to_onnx()), images)
+    return replace(model.checkpoint, activation_ranges=ranges, input_means=means)

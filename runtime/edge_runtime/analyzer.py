@@ -20,7 +20,7 @@ from edge_runtime.tasks.age import AGE, MIN_CONFIDENCE, Face
 from edge_runtime.tasks.album import ALBUM, Tags
 from edge_runtime.tasks.base import Answer, Task
 
-_PREFERRED = {"cpu": ("int8", "float"), "cuda": ("fp16", "float")}
+_PREFERRED = {"cpu": ("int8", "float", "fp16"), "cuda": ("fp16", "float", "int8")}
 
 
 class Analyzer:
@@ -44,7 +44,7 @@ class Analyzer:
         self.bundle = Bundle.open(bundle)
         self.threads = threads or available_cpus()
         any_model = next(iter(self.bundle.models.values()))
-        self.device = choose_device(device, lambda: self.bundle.read(any_model.variants["float"]))
+        self.device = choose_device(device, lambda: self.bundle.read(next(iter(any_model.variants.values()))))
         self._precisions = _PREFERRED[self.device] if precision == "auto" else (precision,)
         self._sessions: dict[str, Session] = {}
         self._lock = threading.Lock()

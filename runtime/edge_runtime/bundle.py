@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,8 @@ VERSION = 1
 MANIFEST = "manifest.json"
 FORMAT = "edge-album bundle"
 PRECISIONS = ("int8", "fp16", "float")
+# A larger file is hashed when it is used: the large tagger's unused precisions would add a second to every start.
+_HASHED_AT_ONCE = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,19 @@ class Bundle:
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Bundle":
-        """Raises BundleError unless every file is as the manifest says."""
+        """Raises BundleError unless the files are as the manifest says. Precisions that were deleted are left out."""
         bundle = cls.describe(Path(folder))
+        variants = {file for model in bundle.models.values() for file in model.variants.values()}
+        gone = {name for name in bundle.files if not (bundle.folder / name).exists()}
         for name, entry in bundle.files.items():
-            if not entry["optional"] or (bundle.folder / name).exists():
-                bundle.read(name)
-        return bundle
+            if name not in gone or not (entry["optional"] or name in variants):
+                bundle._check_size(name) if entry["size"] > _HASHED_AT_ONCE else bundle.read(name)
+        models = {}
+        for task, model in bundle.models.items():
+            if not (present := {precision: file for precision, file in model.variants.items() if file not in gone}):
+                bundle.read(next(reversed(model.variants.values())))
+            models[task] = replace(model, variants=present)
+        return replace(bundle, models=models)
 
     @classmethod
     def describe(cls, folder: Path) -> "Bundle":
@@ -111,16 +120,19 @@ class Bundle:
 
     def read(self, name: str) -> bytes:
         """A file's verified bytes."""
-        path, entry = self.folder / name, self.files[name]
-        if not path.is_file():
-            fault = "missing"
-        elif (size := path.stat().st_size) != entry["size"]:
-            fault = f"{'cut short' if size < entry['size'] else 'changed'}: {size} bytes, not {entry['size']}"
-        elif hashlib.sha256(data := path.read_bytes()).hexdigest() != entry["sha256"]:
-            fault = "changed since the export"
-        else:
-            return data
-        raise BundleError(f"{path}: {fault}. Copy or export the bundle again")
+        self._check_size(name)
+        if hashlib.sha256(data := (self.folder / name).read_bytes()).hexdigest() != self.files[name]["sha256"]:
+            raise self._fault(name, "changed since the export")
+        return data
+
+    def _check_size(self, name: str) -> None:
+        if not (path := self.folder / name).is_file():
+            raise self._fault(name, "missing")
+        if (size := path.stat().st_size) != (wanted := self.files[name]["size"]):
+            raise self._fault(name, f"{'cut short' if size < wanted else 'changed'}: {size} bytes, not {wanted}")
+
+    def _fault(self, name: str, fault: str) -> BundleError:
+        return BundleError(f"{self.folder / name}: {fault}. Copy or export the bundle again")
 
     def model(self, task: str) -> Classifier:
         if task not in self.models:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_runtime.analyzer import Analyzer
+from edge_runtime.parity.checks import log_odds
 from edge_runtime.sessions import Session
 
 # Root-mean-square differences in log-odds. Probabilities would hide a fault wherever they are near 0 or 1.
@@ -24,11 +25,6 @@ class SelfTest:
         return self.difference <= self.limit
 
 
-def log_odds(probabilities: np.ndarray) -> np.ndarray:
-    bounded = probabilities.astype(np.float64).clip(1e-4, 1 - 1e-4)  # Beyond this, fast exponentials disagree.
-    return np.log(bounded / (1 - bounded))
-
-
 def self_test(analyzer: Analyzer, task: str) -> SelfTest:
     """One classifier, in the precision that the analyzer uses."""
     bundle, model, precision = analyzer.bundle, analyzer.bundle.model(task), analyzer.precision(task)
@@ -36,4 +32,4 @@ def self_test(analyzer: Analyzer, task: str) -> SelfTest:
     session = Session(bundle.read(model.variants[precision]), analyzer.device)
     found = np.stack([session.predict(pixels) for pixels in stored["pixels"]])
     difference = np.sqrt(np.mean((log_odds(found) - log_odds(stored[precision])) ** 2))
-    return SelfTest(task, precision, float(difference), TOLERANCES[precision])
+    return SelfTest(task, precision, float(difference), float(stored.get(f"{precision}_limit", TOLERANCES[precision])))

@@ -1,5 +1,9 @@
+import os
+from pathlib import Path
+
 import pytest
 
+from edge_train import Checkpoint
 from support.commands import run
 
 
@@ -9,4 +13,18 @@ def exported(trained, tmp_path_factory):
     out = tmp_path_factory.mktemp("export") / "bundle"
     checkpoints = [folder / "checkpoint" for folder in trained.values()]
     run("edge-export", *checkpoints, "--quantize", "int8", "--quantize", "fp16", "--out", out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def album(trained):
+    return Checkpoint.load(trained["album"] / "checkpoint")
+
+
+@pytest.fixture(scope="session")
+def plain_starters(tmp_path_factory):
+    """The starters in int8, as they export with no data."""
+    if os.environ.get("EDGE_ALBUM_BUNDLE"):
+        return Path(os.environ["EDGE_ALBUM_BUNDLE"]).resolve()
+    run("edge-export", "--quantize", "int8", "--out", out := tmp_path_factory.mktemp("starters") / "bundle")
     return out

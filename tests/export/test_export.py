@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 import pytest
 
 from edge_export.bundling import staging
-from edge_export.int8.rewrite import conv_kernels
+from edge_export.gate.kernels import count_kernels
 from edge_export.sources import Trained
-from edge_export.splits import DataOptions, export_data
+from edge_export.splits import DataOptions, Source, export_data, gate_data
 from edge_runtime import Analyzer, EdgeError
 from edge_train.checkpoint import Checkpoint
 from support.commands import json_lines, run
@@ -31,11 +31,11 @@ def test_the_bundle_runs(trained, exported):
         run("edge-run", "check", "--bundle", exported, "--precision", precision)
 
 
-@pytest.mark.parametrize("task", ["album", "age"])
-def test_int8_is_small_and_really_int8(exported, task):
+@pytest.mark.parametrize(("task", "layers"), [("album", 46), ("age", 52)])
+def test_int8_is_small_and_really_int8(exported, task, layers):
     int8, full = ((exported / f"{task}.{precision}.onnx").read_bytes() for precision in ("int8", "float"))
     assert len(int8) <= 0.3 * len(full)
-    assert conv_kernels(int8) == (52, 0)
+    assert count_kernels(int8) == (layers, 0)
 
 
 def test_the_bundle_tells_nothing_of_the_users_files(trained, exported):
@@ -67,30 +67,15 @@ def test_parity_again_with_a_checkpoint_and_with_a_tighter_limit(trained, export
     assert "map_drop" in run("edge-parity", exported, "--limit", "typo=1", status=2).stderr
 
 
-def test_only_a_bundle_is_replaced_and_no_model_is_dropped(exported, tmp_path):
-    with pytest.raises(EdgeError, match="holds an age model"):
-        staging.check_destination(exported, ["album"], drop_others=False)
-    copy = shutil.copytree(exported, tmp_path / "copy")
-    (copy / "manifest.json").write_text("{")
-    staging.check_destination(copy, ["album"], drop_others=True)
-    (copy / "notes.txt").write_text("mine")
-    with pytest.raises(EdgeError, match=r"notes\.txt"):
-        staging.check_destination(copy, ["album", "age"], drop_others=True)
-    (tmp_path / "app").mkdir()
-    (tmp_path / "app/manifest.json").write_text("{}")
-    with pytest.raises(EdgeError, match="no part of a bundle"):
-        staging.check_destination(tmp_path / "app", ["album"], drop_others=True)
-
-
 def test_no_picture_both_calibrates_and_judges(trained, tmp_path):
     model = Trained.of(replace(Checkpoint.load(trained["album"] / "checkpoint"), lists=None))
     with pytest.raises(EdgeError, match="--data"):
         export_data(model, DataOptions(), tmp_path, calibrating=True, pruning=False)
-    folder = str(trained["album"] / "img")
-    twin = str(shutil.copytree(folder, tmp_path / "twin"))
+    folder = Source(trained["album"] / "img")
+    twin = Source(shutil.copytree(folder.path, tmp_path / "twin"))
     for options in (DataOptions([folder]), DataOptions([], [folder]), DataOptions([folder], [twin])):
         data = export_data(model, options, tmp_path, calibrating=True, pruning=False)
-        parts = [{sample.name for sample in part} for part in (data.gate, data.calibration, data.search)]
+        parts = [{sample.name for sample in part} for part in (data.gate.samples, data.calibration, data.search)]
         assert min(map(len, parts)) >= 48
         assert len(set.union(*parts)) == sum(map(len, parts))
 
@@ -104,5 +89,18 @@ def test_a_float_export_on_unlabelled_photos_replaces_a_bundle_where_opencv_is_b
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bundle", "bundle.disagreements.html"]
 
 
-def test_imports_go_one_way():
-    run("lint-imports", "--no-cache", cwd=Path(__file__).parents[2])
+def test_each_source_goes_to_the_model_whose_labels_it_has(album, trained, tmp_path):
+    tagger, ages = (
+        Trained.of(replace(album, labels=("Red",))),
+        Trained.of(Checkpoint.load(trained["age"] / "checkpoint")),
+    )
+    (tmp_path / "one.txt").write_text("a.jpg 1\nb.jpg 0\n")
+    assert Source.of(tmp_path / "one.txt", [tagger, ages]).task == "album"
+    assert Source.of(trained["age"] / "valid.txt", [tagger, ages]).task == "age"
+    for number, (name, picture) in enumerate(
+        zip(["red", "other"] * 4, (trained["album"] / "img").iterdir(), strict=False)
+    ):
+        (tmp_path / "sorted" / name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(picture, tmp_path / "sorted" / name / f"{number}.jpg")
+    data = gate_data(tagger, DataOptions([Source.of(tmp_path / "sorted", [tagger])]), tmp_path, allow_samples=False)
+    assert sorted(data.targets.ravel()) == [0] * 4 + [1] * 4

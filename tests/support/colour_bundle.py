@@ -9,8 +9,8 @@ from PIL import Image
 
 from edge_runtime.bundle import Bundle, Classifier
 from edge_runtime.pictures.preprocessing import Preprocessing
-from edge_runtime.results import AGES
 from edge_runtime.sessions import Session
+from edge_runtime.tasks.age import AGES
 
 LABELS = ("Red", "Green", "Blue", "Untrained")
 SIZE = 32

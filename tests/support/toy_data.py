@@ -7,7 +7,7 @@ LABELS = ("Red", "<b>Green</b>", "Blue", "Never")
 SIZE = 64
 
 
-def _save(path, colour, random):
+def save_texture(path, colour, random):
     """A smooth random texture. On flat colours batch norm would learn to magnify rounding errors."""
     cells = int(random.integers(3, 12))
     texture = random.normal(0, 30, (cells, cells, 1)) + random.normal(colour, 15, (cells, cells, 3))
@@ -24,11 +24,11 @@ def make_lists(folder, task, counts=(128, 64)):
             name = f"img/{split} {number}.jpg"
             if task == "album":
                 flags = random.integers(0, 2, 3)
-                _save(folder / name, 50 + 150 * flags, random)
+                save_texture(folder / name, 50 + 150 * flags, random)
                 flags[0] = -1 if number % 9 == 0 else flags[0]
                 lines.append(f"{name}\t{','.join(map(str, flags))},0\n")
             else:
-                _save(folder / name, 50 + 150 * np.eye(3)[number % 3], random)
+                save_texture(folder / name, 50 + 150 * np.eye(3)[number % 3], random)
                 lines.append(f"{name} {10 + 30 * (number % 3)}\n")
         (folder / f"{split}.txt").write_text("".join(lines))
     (folder / "labels.txt").write_text("\n".join(LABELS))
@@ -40,4 +40,10 @@ def training_arguments(folder, task, epochs):
     lists = ["--train", folder / "train.txt", "--valid", folder / "valid.txt"]
     labels = ["--labels", folder / "labels.txt"] if task == "album" else []
     sizes = ["--size", str(SIZE), "--train-size", str(SIZE), "--batch-size", "16", "--epochs", str(epochs)]
-    return [task, *lists, *labels, *sizes, "--frozen-blocks", "7", "--learning-rate", "1e-3"]
+    recipe = ["--crops", "--frozen-blocks", "7", "--learning-rate", "1e-3"] if task == "age" else []
+    return [task, *lists, *labels, *sizes, *recipe]
+
+
+def sources(folder):
+    """The album's lists, for `edge_train.train`."""
+    return {"train": folder / "train.txt", "valid": folder / "valid.txt", "labels": folder / "labels.txt"}

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from edge_export.gate.samples import sample_picture
-from edge_export.starters import FOLDER
 from edge_runtime.errors import EdgeError
 from edge_train.checkpoint import Checkpoint
+from edge_train.data.folders import read_folder
 from edge_train.data.images import pixel_batches
-from edge_train.data.lists import read_folder
 from edge_train.models.network import Network
 from edge_train.models.registry import Architecture
 from edge_train.twins import joined
@@ -42,6 +41,6 @@ def test_a_mirrored_model_gives_the_mean_for_a_picture_and_its_mirror_image(firs
 
 def test_only_two_alike_can_be_twins(first):
     with pytest.raises(EdgeError, match="same backbone, labels"):
-        joined(first, Checkpoint.load(FOLDER / "album"))
+        joined(first, Checkpoint.load("starter:album"))
     with pytest.raises(EdgeError, match="pair of twins"):
         joined(joined(first, first), first)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 VERSION = 3
 STARTERS = Path(__file__).parent / "starter_models"
+_MEAN = "input_mean:"
 _STARTER = "starter:"
 FILE = "checkpoint.json"
 
@@ -46,8 +47,12 @@ class Checkpoint:
     """Where the model came from and on what terms it may be used."""
     activation_ranges: dict[str, float] = field(default_factory=dict, repr=False)
     """int8 calibration on the training data, for a checkpoint that travels without it."""
+    input_means: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    """Part of the same: the mean of each channel that each convolution reads."""
     pruning: dict[str, Any] = field(default_factory=dict)
     """What it was pruned from, and how."""
+    evidence: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What the parity gate measured on its validation data, under a digest of the model that it holds for."""
     published_trunk: str = ""
     """The SHA-256 of the backbone's published weights, if they are the trunk. Then `weights` is the classifier."""
 
@@ -65,6 +70,10 @@ class Checkpoint:
         network.eval()
         return network
 
+    def uncalibrated(self) -> "Checkpoint":
+        """For when the trunk changes."""
+        return replace(self, activation_ranges={}, input_means={}, evidence={})
+
     def digest(self, context: str) -> str:
         """Names work done with this model in that context, so that it is not repeated."""
         weights = b"".join(self.weights[name].tobytes() for name in sorted(self.weights))
@@ -75,7 +84,8 @@ class Checkpoint:
         """A kill leaves the old checkpoint or the new: weights get a new name, and the JSON is replaced last."""
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        weights = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in self.weights.items()})
+        arrays = self.weights | {_MEAN + name: array for name, array in self.input_means.items()}
+        weights = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         digest = hashlib.sha256(weights).hexdigest()
         name = f"weights-{digest[:12]}.safetensors"
         lists = self.lists and {
@@ -127,6 +137,7 @@ class Checkpoint:
         if record.get("published_trunk", "") not in ("", architecture.record.sha256):
             raise ValueError(f"its trunk is not the published {architecture.record.repository}")
         weights = safetensors.numpy.load(data)
+        means = {name.removeprefix(_MEAN): weights.pop(name) for name in list(weights) if name.startswith(_MEAN)}
         if record["version"] < VERSION:
             weights = architecture.record.trunk().from_stored(weights, record["version"], architecture.size)
         if len(record["labels"]) != architecture.outputs or len(record["thresholds"]) not in (0, architecture.outputs):
@@ -141,12 +152,22 @@ class Checkpoint:
             architecture=architecture,
             preprocessing=preprocessing,
             weights=weights,
+            input_means=means,
             lists=Lists(**lists) if lists else None,
             **plain,
         )
 
 
-_PLAIN_FIELDS = ("labels", "thresholds", "terms", "metrics", "activation_ranges", "pruning", "published_trunk")
+_PLAIN_FIELDS = (
+    "labels",
+    "thresholds",
+    "terms",
+    "metrics",
+    "activation_ranges",
+    "pruning",
+    "evidence",
+    "published_trunk",
+)
 
 
 def is_starter(name: str | os.PathLike[str]) -> bool:

@@ -21,4 +21,4 @@ def joined(first: Checkpoint, second: Checkpoint) -> Checkpoint:
     weights |= {"classifier.weight": np.concatenate(weight) / 2, "classifier.bias": np.mean(bias, axis=0)}
     channels = first.architecture.channels | {TWIN + name: n for name, n in second.architecture.channels.items()}
     architecture = replace(first.architecture, channels=channels, twin=True)
-    return replace(first, architecture=architecture, weights=weights, metrics={}, activation_ranges={}, pruning={})
+    return replace(first.uncalibrated(), architecture=architecture, weights=weights, metrics={}, pruning={})

@@ -1,17 +1,23 @@
-"""What the gate must know of a task: how two sets of its answers are compared."""
+"""What the gate must know of a task, beyond the runtime's checks of agreement: all that needs labels."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from edge_export.gate.limits import Check, Limits
+from edge_export.gate.pictures import Pictures
+from edge_export.gate.verdict import Disagreement
 from edge_export.sources import Reference
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.faces.alignment import cut_frame
+from edge_runtime.parity.checks import Check
+from edge_runtime.parity.limits import Limits
 from edge_runtime.pictures.decoding import decode
+from edge_runtime.tasks.base import Pair
+from edge_train.data.images import in_parallel
 from edge_train.data.samples import Sample
 
 
@@ -22,40 +28,69 @@ class Comparison(ABC):
     model: Reference
     limits: Limits
 
-    def ask(self, analyzer: Analyzer, sample: Sample) -> np.ndarray:
-        """One answer, from the file's bytes, through the runtime's public methods."""
-        task, size = self.model.task.runtime, self.model.preprocessing.size
+    def ask(self, analyzer: Analyzer, pictures: Pictures) -> np.ndarray:
+        """From the files' bytes, through the runtime's public methods, and in the order of this model's labels."""
+        title = f"Running {analyzer.precision(self.model.task.name)}"
+        return np.stack(list(in_parallel(partial(self._ask_one, analyzer), pictures.samples, title)))
+
+    def _ask_one(self, analyzer: Analyzer, sample: Sample) -> np.ndarray:
+        task = self.model.task.runtime
         if (frame := sample.frame) is None:
-            return self.row(analyzer.predict(task, sample.path))
+            return task.row(analyzer.predict(task, sample.path), self.model.labels)
+        size = analyzer.bundle.model(task.name).preprocessing.size
         picture = decode(sample.path, lambda *_: frame.scale_for(size))
-        return self.row(analyzer.predict(task, cut_frame(picture, frame, size)))
+        return task.row(analyzer.predict(task, cut_frame(picture, frame, size)), self.model.labels)
+
+    def pair(self, before: np.ndarray, after: np.ndarray, pictures: Pictures) -> Pair:
+        return Pair(before, after, pictures.weights, self.model.labels, self.model.thresholds)
+
+    def agreement(self, name: str, before: np.ndarray, after: np.ndarray, pictures: Pictures) -> list[Check]:
+        return self.model.task.runtime.agreement(name, self.pair(before, after, pictures), self.limits)
+
+    def fidelity(self, name: str, before: np.ndarray, after: np.ndarray, pictures: Pictures) -> list[Check]:
+        return [*self.agreement(name, before, after, pictures), *self.accuracy_kept(name, before, after, pictures)]
 
     @abstractmethod
-    def row(self, answer: Any) -> np.ndarray:
-        """The runtime's answer, as the training task's `answers` would give it."""
+    def accuracy(self, answers: np.ndarray, targets: np.ndarray | None) -> float | None:
+        """The task's headline metric. None with too few labels."""
 
     @abstractmethod
-    def accuracy(self, answers: np.ndarray, targets: np.ndarray | None) -> float | None: ...
-
-    @abstractmethod
-    def fidelity(
-        self, name: str, before: np.ndarray, after: np.ndarray, targets: np.ndarray | None
+    def accuracy_kept(
+        self, name: str, before: np.ndarray, after: np.ndarray, pictures: Pictures
     ) -> Iterator[Check]: ...
 
     @abstractmethod
-    def agreement(self, name: str, static: np.ndarray, onnx: np.ndarray) -> Check:
+    def losses(self, answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """How wrong each answer is. NaN for a picture with no label."""
+
+    @abstractmethod
+    def static_agreement(self, name: str, static: np.ndarray, onnx: np.ndarray, pictures: Pictures) -> Check:
         """Between two int8 models, each with rounding errors of its own."""
 
     @abstractmethod
     def against_constant(self, name: str, answers: np.ndarray, targets: np.ndarray | None) -> Check: ...
 
-    @abstractmethod
-    def changes(self, before: np.ndarray, after: np.ndarray, targets: np.ndarray | None) -> dict[str, Any]:
-        """Details for the report."""
+    def against_baseline(
+        self, new: Reference, before: np.ndarray, after: np.ndarray, pictures: Pictures
+    ) -> Iterator[Check]:
+        """`self.model` is the last release, and both sets of answers are in the order of its labels."""
+        return (check.as_measured() for check in self.accuracy_kept("new against baseline", before, after, pictures))
 
-    @abstractmethod
-    def caption(self, answer: np.ndarray, other: np.ndarray) -> str:
-        """The part of an answer in which it differs most from another."""
+    def changes(self, before: np.ndarray, after: np.ndarray, pictures: Pictures) -> dict[str, Any]:
+        """Details for the report."""
+        return {}
+
+    def disagreement(self, sample: Sample, before: np.ndarray, after: np.ndarray, new: Reference) -> Disagreement:
+        column = int(abs(after - before).argmax())
+        return Disagreement(sample, f"{before[column]:.2f}", f"{after[column]:.2f}")
 
     def distances(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         return abs(after - before).max(axis=1)
+
+    def disagreements(
+        self, before: np.ndarray, after: np.ndarray, pictures: Pictures, new: Reference
+    ) -> list[Disagreement]:
+        """Those that a user would see come first, and then the largest."""
+        order = np.argsort(-self.distances(before, after), kind="stable")
+        found = (self.disagreement(pictures.samples[row], before[row], after[row], new) for row in order)
+        return sorted(found, key=lambda one: not one.change)

@@ -1,7 +1,8 @@
 """The parity gate: a bundle, run as a device runs it, against the model that it was made from."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,70 +11,23 @@ import numpy as np
 from edge_export.convert.model_io import ModelIO
 from edge_export.convert.static import StaticModel
 from edge_export.gate.comparisons import Comparison
+from edge_export.gate.evidence import with_evidence
 from edge_export.gate.kernels import count_kernels
-from edge_export.gate.limits import Check, Limits
+from edge_export.gate.pictures import Pictures
+from edge_export.gate.verdict import Variant, Verdict
 from edge_export.sources import Reference
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.bench import median_seconds
 from edge_runtime.bundle import PRECISIONS, Bundle
+from edge_runtime.parity.checks import Check
+from edge_runtime.parity.limits import Limits
 from edge_runtime.self_test import self_test
 from edge_runtime.sessions import Session
-from edge_train.data.images import in_parallel, pixel_batches
-from edge_train.data.samples import Sample, targets_if_any
+from edge_train.data.images import pixel_batches
+from edge_train.data.samples import Sample
 
 STATIC_FOLDER = "paddle"
 _FLOAT_PICTURES, _STATIC_INT8_PICTURES = 8, 48
-_DISAGREEMENTS = 24
-
-
-@dataclass(frozen=True)
-class Pictures:
-    """Those that give a verdict."""
-
-    samples: list[Sample]
-    description: str
-
-    @property
-    def targets(self) -> np.ndarray | None:
-        return targets_if_any(self.samples)
-
-
-@dataclass(frozen=True)
-class Variant:
-    precision: str
-    size: int
-    accuracy: float | None
-    latency_ms: float
-
-
-@dataclass(frozen=True)
-class Disagreement:
-    sample: Sample
-    before: str
-    after: str
-
-
-@dataclass
-class Verdict:
-    task: str
-    pictures: int
-    data: str
-    metric: str
-    accuracy: float | None
-    """The reference's, where there are labels."""
-    provenance: dict[str, Any]
-    checks: list[Check] = field(default_factory=list)
-    variants: list[Variant] = field(default_factory=list)
-    changes: dict[str, Any] = field(default_factory=dict)
-    """These and the disagreements are of the most compressed variant."""
-    disagreements: list[Disagreement] = field(default_factory=list)
-
-    def add(self, precision: str, checks: Iterable[Check]) -> None:
-        self.checks += [replace(check, precision=precision) for check in checks]
-
-    @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
 
 
 def answers_of(model: Reference, samples: Sequence[Sample]) -> np.ndarray:
@@ -89,11 +43,12 @@ def run_gate(
     expected: np.ndarray | None = None,
 ) -> Verdict:
     """`converted` is the pruned model, if the bundle's is one. `expected` saves asking the original again."""
-    original, samples = comparison.model, pictures.samples
-    task, entry, targets = original.task.name, bundle.model(original.task.name), pictures.targets
+    original, samples, targets = comparison.model, pictures.samples, pictures.targets
+    task, entry = original.task.name, bundle.model(original.task.name)
     is_pruned = converted is not None and converted is not original
     overall = replace(comparison, limits=comparison.limits.for_pruning()) if is_pruned else comparison
-    verdict = Verdict(task, len(samples), pictures.description, original.task.headline, None, entry.provenance)
+    counts = (len(samples), pictures.photos, pictures.description)
+    verdict = Verdict(task, *counts, original.task.headline, entry.provenance, entry.terms)
 
     differing = [
         key for key in ("labels", "thresholds", "preprocessing") if getattr(entry, key) != getattr(original, key)
@@ -108,33 +63,37 @@ def run_gate(
     if expected is None and not (original.is_transformer and "float" in entry.variants):
         expected = answers_of(original, samples)
 
+    float_answers = None
     for precision in (precision for precision in reversed(PRECISIONS) if precision in entry.variants):
         analyzer = Analyzer(bundle.folder, device="cpu", precision=precision)
-        answers = np.stack(list(in_parallel(partial(comparison.ask, analyzer), samples, f"Running {precision}")))
-        if expected is None:  # Paddle takes a second a picture. Its float ONNX has been held to it just now.
+        answers = comparison.ask(analyzer, pictures)
+        if expected is None:  # Paddle takes a second a picture, and the float ONNX has just been held to it.
             expected = answers
         else:
-            verdict.add(precision, overall.fidelity(f"{precision} against original", expected, answers, targets))
+            checks = overall.fidelity(f"{precision} against original", expected, answers, pictures)
+            evidence = original.evidence.get(precision) if pictures.are_ours and not is_pruned else None
+            if evidence and evidence["recipe"] == json.loads(json.dumps(entry.provenance.get(precision))):
+                checks = with_evidence(checks, evidence)
+                verdict.notes.append(
+                    f"It is the {precision} model that was measured on {evidence['photos']} validation photos."
+                )
+            is_exact = precision == "float" and not is_pruned  # The float checks hold it far closer than any rate.
+            verdict.add(precision, [check.as_measured() for check in checks] if is_exact else checks)
         if precision == "float":
             float_answers = answers
-        elif is_pruned and "float" in entry.variants:
+        elif is_pruned and float_answers is not None:
             verdict.add(
-                precision, comparison.fidelity(f"{precision} against pruned float", float_answers, answers, None)
+                precision, comparison.agreement(f"{precision} against pruned float", float_answers, answers, pictures)
             )
         verdict.add(precision, [comparison.against_constant(f"{precision} against a constant", answers, targets)])
         if precision == "int8":
-            verdict.add(precision, _int8_checks(analyzer, comparison, samples[:_STATIC_INT8_PICTURES], answers))
+            verdict.add(precision, _int8_checks(analyzer, comparison, pictures.first(_STATIC_INT8_PICTURES), answers))
         test = self_test(analyzer, task)
         verdict.add(precision, [Check(f"{precision} self-test", "difference", test.difference, test.limit)])
         verdict.accuracy = comparison.accuracy(expected, targets)
-        verdict.variants.append(_measure(bundle, task, precision, comparison.accuracy(answers, targets)))
-        verdict.changes = comparison.changes(expected, answers, targets)
-        verdict.disagreements = [
-            Disagreement(
-                samples[i], comparison.caption(expected[i], answers[i]), comparison.caption(answers[i], expected[i])
-            )
-            for i in np.argsort(-comparison.distances(expected, answers))[:_DISAGREEMENTS]
-        ]
+        verdict.variants.append(measured(bundle, task, precision, comparison.accuracy(answers, targets)))
+        verdict.changes = overall.changes(expected, answers, pictures)
+        verdict.disagreements = comparison.disagreements(expected, answers, pictures, original)
     return verdict
 
 
@@ -163,18 +122,20 @@ def _float_checks(bundle: Bundle, model: Reference, samples: Sequence[Sample], l
 
 
 def _int8_checks(
-    analyzer: Analyzer, comparison: Comparison, samples: Sequence[Sample], answers: np.ndarray
+    analyzer: Analyzer, comparison: Comparison, pictures: Pictures, answers: np.ndarray
 ) -> Iterator[Check]:
     bundle, task = analyzer.bundle, comparison.model.task
-    if (static := _static_probabilities(bundle, comparison.model, "int8", samples)) is not None:
-        yield comparison.agreement("int8 against static int8", task.answers(static), answers[: len(samples)])
+    if (static := _static_probabilities(bundle, comparison.model, "int8", pictures.samples)) is not None:
+        yield comparison.static_agreement(
+            "int8 against static int8", task.answers(static), answers[: len(static)], pictures
+        )
     entry = bundle.model(task.name)
     fused, unfused = count_kernels(bundle.read(entry.variants["int8"]))
     chosen = len(entry.provenance["int8"]["float_layers"])
     yield Check("int8 kernels", "convolutions in float", unfused, chosen, note=f"{fused} run as int8")
 
 
-def _measure(bundle: Bundle, task: str, precision: str, accuracy: float | None) -> Variant:
+def measured(bundle: Bundle, task: str, precision: str, accuracy: float | None) -> Variant:
     entry = bundle.model(task)
     model, pixels = bundle.read(entry.variants[precision]), np.full((entry.preprocessing.size,) * 2 + (3,), 128, "u1")
     return Variant(precision, len(model), accuracy, 1000 * median_seconds(partial(Session(model).predict, pixels), 0.2))

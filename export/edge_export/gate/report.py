@@ -1,6 +1,8 @@
 """The gate's verdicts as a table, JSON, JUnit XML and HTML."""
 
 import contextlib
+import csv
+import io
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,7 +12,7 @@ from xml.etree import ElementTree
 
 import jinja2
 
-from edge_export.gate.gate import Verdict
+from edge_export.gate.verdict import Verdict
 from edge_runtime.console import printable, table
 from edge_runtime.files import write_atomically
 from edge_train.data.images import thumbnail
@@ -23,15 +25,37 @@ _templates = jinja2.Environment(
 )
 
 
+def headline(verdicts: Sequence[Verdict]) -> str:
+    if any(verdict.failed for verdict in verdicts):
+        return "The gate FAILED."
+    lacking = [
+        f"the {verdict.task} model needs about {verdict.more_needed} more than its {verdict.photos} different photos"
+        for verdict in verdicts
+        if not verdict.passed
+    ]
+    if lacking:
+        return f"The gate has too little evidence: {', and '.join(lacking)}. Pass them as --data: they need no labels."
+    return "The gate passed."
+
+
 def summary(verdicts: Sequence[Verdict]) -> str:
     rows = [
-        (v.task, c.comparison, c.measure, f"{c.value:.3g}", c.bound, "pass" if c.passed else "FAIL", c.note)
+        (
+            v.task,
+            c.comparison,
+            c.measure,
+            f"{c.value:.3g}",
+            "" if c.high is None else f"{c.high:.3g}",
+            c.bound,
+            c.result,
+            c.note,
+        )
         for v in verdicts
         for c in v.checks
         # Where there is a compressed model, the float one's passes are left to the report.
         if not (c.passed and c.precision == "float" and v.variants[1:])
     ]
-    return table([("model", "comparison", "measure", "value", "limit", "result", ""), *rows])
+    return table([("model", "comparison", "measure", "value", "at most", "limit", "result", ""), *rows])
 
 
 def to_json(verdicts: Sequence[Verdict]) -> dict[str, Any]:
@@ -40,19 +64,26 @@ def to_json(verdicts: Sequence[Verdict]) -> dict[str, Any]:
         {
             **{key: value for key, value in vars(verdict).items() if key != "disagreements"},
             "passed": verdict.passed,
-            "checks": [{**asdict(check), "passed": check.passed} for check in verdict.checks],
+            "more_needed": verdict.more_needed,
+            "checks": [{**asdict(check), "passed": check.passed, "result": check.result} for check in verdict.checks],
             "variants": list(map(asdict, verdict.variants)),
         }
         for verdict in verdicts
     ]
-    record = {"version": VERSION, "passed": all(verdict.passed for verdict in verdicts), "models": models}
-    return json.loads(json.dumps(record), parse_constant=lambda _: None)  # JSON has no NaN.
+    record = {
+        "version": VERSION,
+        "passed": all(verdict.passed for verdict in verdicts),
+        "headline": headline(verdicts),
+        "models": models,
+    }
+    return json.loads(json.dumps(record, default=float), parse_constant=lambda _: None)  # JSON has no NaN.
 
 
-def write_reports(verdicts: Sequence[Verdict], folder: Path) -> None:
+def write_reports(verdicts: Sequence[Verdict], folder: Path, disagreements: str) -> None:
+    """`disagreements` is the name of that page, for the reader to find it."""
     folder.mkdir(parents=True, exist_ok=True)
     record = to_json(verdicts)
-    page = _templates.get_template("parity.html").render(record)
+    page = _templates.get_template("parity.html").render(record, disagreements=printable(disagreements))
     for name, data in zip(_FILES, (json.dumps(record, indent=1), _junit(verdicts), page), strict=True):
         write_atomically(folder / name, data.encode())
 
@@ -70,11 +101,20 @@ def _junit(verdicts: Sequence[Verdict]) -> str:
         counts = {"tests": str(len(verdict.checks)), "failures": str(sum(not c.passed for c in verdict.checks))}
         suite = ElementTree.SubElement(root, "testsuite", counts, name=verdict.task)
         for check in verdict.checks:
-            name = f"{check.comparison}: {check.measure}"
+            name = printable(f"{check.comparison}: {check.measure}")
             case = ElementTree.SubElement(suite, "testcase", classname=f"parity.{verdict.task}", name=name)
+            values, properties = (
+                {"value": check.value, "upper_bound": check.high, "limit": check.limit},
+                ElementTree.SubElement(case, "properties"),
+            )
+            for key, value in values.items():
+                if value is not None:
+                    ElementTree.SubElement(properties, "property", name=key, value=f"{value:.6g}")
+            found = f"{check.value:.4g}" + ("" if check.high is None else f" (at most {check.high:.4g})")
+            message = printable(f"{found}, needs {check.bound}. {check.note}".strip())
+            ElementTree.SubElement(case, "system-out").text = message
             if not check.passed:
-                message = printable(f"{check.value:.4g}, needs {check.bound}. {check.note}".strip())
-                ElementTree.SubElement(case, "failure", message=message)
+                ElementTree.SubElement(case, "failure", message=message, type=check.result.lower())
     ElementTree.indent(root)
     return ElementTree.tostring(root, "unicode")
 
@@ -85,3 +125,18 @@ def write_disagreements(verdicts: Sequence[Verdict], path: Path) -> None:
         verdicts=verdicts, thumbnail=lambda item: thumbnail(item.sample, _THUMBNAIL), shown=printable
     )
     write_atomically(path, page.encode(), 0o600)
+
+
+def write_changes(verdicts: Sequence[Verdict], path: Path) -> None:
+    """Every answer that changed. It names the user's photos, and a spreadsheet takes no cell for a formula."""
+    rows = [
+        [
+            "'" * cell.startswith(tuple("=+-@")) + printable(cell)
+            for cell in (v.task, one.sample.name, one.change, one.before, one.after)
+        ]
+        for v in verdicts
+        for one in v.disagreements
+        if one.change
+    ]
+    csv.writer(text := io.StringIO()).writerows([["model", "picture", "change", "before", "after"], *rows])
+    write_atomically(path, text.getvalue().encode(), 0o600)

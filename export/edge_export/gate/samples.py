@@ -11,8 +11,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from edge_export.gate.pictures import Pictures
 from edge_runtime.faces.alignment import Frame, cut_frame
 from edge_runtime.pictures.decoding import Picture, decode
+from edge_train.data.samples import Sample
 
 DESCRIPTION = "sample photos that come with scikit-image, scikit-learn and Matplotlib"
 _SCENES = "astronaut.png chelsea.png coffee.png rocket.jpg motorcycle_left.png china.jpg flower.jpg grace_hopper.jpg"
@@ -29,25 +31,26 @@ def sample_picture(name: str) -> Picture:
     return decode((files(package) / _DATA[package] / name).read_bytes())
 
 
-def _scenes() -> Iterator[Image.Image]:
+def _scenes() -> Iterator[list[Image.Image]]:
     for name in f"{_SCENES} {_OTHERS}".split():
         image = sample_picture(name).image
-        width, height = image.size
-        yield image
-        yield ImageOps.mirror(image)
-        for left, top in ((0, 0), (0.25, 0.25), (0.12, 0.05)):
-            yield image.crop((left * width, top * height, (left + 0.75) * width, (top + 0.75) * height))
+        (width, height), corners = image.size, ((0, 0), (0.25, 0.25), (0.12, 0.05))
+        crops = [image.crop((x * width, y * height, (x + 0.75) * width, (y + 0.75) * height)) for x, y in corners]
+        yield [image, ImageOps.mirror(image), *crops]
 
 
-def _faces() -> Iterator[Image.Image]:
+def _faces() -> Iterator[list[Image.Image]]:
     for name, frame in _FACES.items():
-        picture = sample_picture(name)
-        for zoom, turn in ((1, 0), (0.94, 0.06), (1.06, -0.06), (1.1, 0.1)):
-            face = cut_frame(picture, frame.moved(zoom, turn), _FACE_SIDE)
-            yield from (face, ImageOps.mirror(face), face.convert("L"), ImageOps.autocontrast(face))
+        picture, moves = sample_picture(name), ((1, 0), (0.94, 0.06), (1.06, -0.06), (1.1, 0.1))
+        faces = [cut_frame(picture, frame.moved(zoom, turn), _FACE_SIDE) for zoom, turn in moves]
+        yield [
+            one
+            for face in faces
+            for one in (face, ImageOps.mirror(face), face.convert("L"), ImageOps.autocontrast(face))
+        ]
     with (files("skimage") / "data/lfw_subset.npy").open("rb") as file:
         for small in np.load(file)[:32]:  # The first hundred are faces.
-            yield Image.fromarray((small * 255).astype(np.uint8)).resize((_FACE_SIDE,) * 2, Image.Resampling.BICUBIC)
+            yield [Image.fromarray((small * 255).astype(np.uint8)).resize((_FACE_SIDE,) * 2, Image.Resampling.BICUBIC)]
 
 
 def generated_pixels(size: int, count: int = 4) -> np.ndarray:
@@ -60,18 +63,22 @@ def generated_pixels(size: int, count: int = 4) -> np.ndarray:
     return np.stack(pictures)
 
 
-def write_gate_samples(folder: Path, of_faces: bool) -> Path:
+def write_gate_samples(folder: Path, of_faces: bool) -> Pictures:
     folder.mkdir(parents=True)
-    for index, image in enumerate(_faces() if of_faces else _scenes()):
-        image.save(folder / f"sample-{index:02}.jpg", quality=92)
-    return folder
+    samples, weights = [], []
+    for variants in _faces() if of_faces else _scenes():
+        for image in variants:
+            samples.append(Sample(f"sample-{len(samples):02}.jpg", folder, folder))
+            image.save(samples[-1].path, quality=92)
+            weights.append(1 / len(variants))
+    return Pictures(samples, DESCRIPTION, np.array(weights), are_ours=True)
 
 
 def write_demo(folder: Path) -> None:
     (folder / "photos").mkdir(parents=True, exist_ok=True)
     for name in _SCENES.split():
         sample_picture(name).image.save(folder / "photos" / Path(name).with_suffix(".jpg"), quality=92)
-    next(_faces()).save(folder / "face.jpg", quality=92)
+    next(_faces())[0].save(folder / "face.jpg", quality=92)
 
 
 if __name__ == "__main__":

@@ -47,9 +47,11 @@ class Plan:
         self.convs = {node for node in graph if self._can_be_int8(node) and name(inputs(node)[1]) not in float_layers}
         # Both ends of each int8 convolution are quantized, and so are sums of quantized tensors.
         tensors = {end for node in self.convs for end in (inputs(node)[0], self._result(node))}
+        self.sums: set[ir.Value] = set()
         for node in graph:
             if operator(node) == "Add" and tensors.issuperset(node.inputs) and self._result(node) in self._ranges:
                 tensors.add(self._result(node))
+                self.sums.add(self._result(node))
         floors = self._floors()
         self.grids = {
             value: Grid.spanning(max(-self._ranges[value], floors.get(value, -np.inf)), self._ranges[value])

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from edge_export.convert.graphs import inputs, name
 from edge_export.convert.static import CALIBRATIONS, StaticModel
 from edge_export.gate import samples
 from edge_export.int8.rewrite import Calibrated, conv_layers, rewrite
+from edge_export.int8.statistics import input_means
 from edge_export.sources import Original
 from edge_export.splits import ExportSplits
 from edge_train.data.images import pixel_batches
@@ -43,6 +45,15 @@ class Quantizer:
     def first_recipe(self) -> Recipe:
         return Recipe(CALIBRATIONS[0] if self._data.tuning else RECORDED)
 
+    @cached_property
+    def _images(self) -> np.ndarray:
+        batches = pixel_batches(self._data.calibration, self._model.preprocessing, "Loading")
+        return self._model.io.inputs(np.concatenate(list(batches)))
+
+    @cached_property
+    def _means(self) -> dict[str, np.ndarray]:
+        return input_means(self._graph, self._images) if self._data.tuning else self._model.input_means
+
     def static(self, recipe: Recipe) -> StaticModel:
         if recipe not in self._statics:
             model, folder = self._model, self._scratch / f"int8-{len(self._statics)}"
@@ -53,10 +64,7 @@ class Quantizer:
                 static.set_activation_ranges(model.activation_ranges)
             else:
                 log.info("Quantizing with PaddleSlim on %d pictures: %s", len(self._data.calibration), recipe)
-                pixels = np.concatenate(list(pixel_batches(self._data.calibration, model.preprocessing, "Loading")))
-                static = self._static.quantized(
-                    folder, model.io.inputs(pixels), recipe.calibration, recipe.float_layers
-                )
+                static = self._static.quantized(folder, self._images, recipe.calibration, recipe.float_layers)
             self._statics[recipe] = static
         return self._statics[recipe]
 
@@ -69,7 +77,7 @@ class Quantizer:
     def onnx(self, recipe: Recipe, limit_pairs: bool = True) -> bytes:
         model, calibrated = self._model, self.calibrated(recipe.calibration)
         wrapped = model.io.wrap(calibrated.model, model.task)
-        graph = rewrite(wrapped, calibrated.ranges, model.io, recipe.float_layers, limit_pairs)
+        graph = rewrite(wrapped, calibrated.ranges, model.io, recipe.float_layers, self._means, limit_pairs)
         return model.to_onnx(graph)
 
 

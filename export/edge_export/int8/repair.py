@@ -9,13 +9,13 @@ from tqdm import tqdm
 
 from edge_export.convert.static import CALIBRATIONS
 from edge_export.gate.comparisons import Comparison
+from edge_export.gate.pictures import Pictures
 from edge_export.int8.quantizer import Quantizer, Recipe
 from edge_export.splits import ExportSplits
 from edge_runtime.parallel import available_cpus, ordered_map
-from edge_runtime.self_test import log_odds
+from edge_runtime.parity.checks import log_odds
 from edge_runtime.sessions import Session
 from edge_train.data.images import pixel_batches
-from edge_train.data.samples import targets_if_any
 
 # A repair must stay within these shares of the limits on the search pictures, to have room on the gate's.
 _MARGINS = (0.7, 0.4)
@@ -28,7 +28,8 @@ class Repair:
     """It never sees the gate's pictures."""
 
     def __init__(self, quantizer: Quantizer, float_model: bytes, comparison: Comparison, data: ExportSplits) -> None:
-        self._quantizer, self._comparison, self._targets = quantizer, comparison, targets_if_any(data.search)
+        self._quantizer, self._comparison = quantizer, comparison
+        self._pictures = Pictures.of(data.search, "", comparison.model)
         self._pixels = np.concatenate(list(pixel_batches(data.search, comparison.model.preprocessing, "Loading")))
         self._expected = self._run(float_model, self._pixels)
         self._tried: dict[Recipe, np.ndarray] = {}
@@ -59,7 +60,7 @@ class Repair:
 
     def _is_within(self, recipe: Recipe, margin: float) -> bool:
         before, after = map(self._comparison.model.task.answers, (self._expected, self._probabilities(recipe)))
-        checks = self._comparison.fidelity("search", before, after, self._targets)
+        checks = self._comparison.fidelity("search", before, after, self._pictures)
         return all(check.value <= margin * check.limit for check in checks)
 
     @cached_property

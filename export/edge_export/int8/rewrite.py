@@ -17,6 +17,9 @@ from edge_export.convert.model_io import NORMALISED, PLANES, ModelIO
 from edge_export.int8.plan import Grid, Plan, ceiling, operator
 from edge_export.int8.weights import quantize_conv, quantize_matrix
 
+# An exact sum often lies midway between two levels, which x86 rounds to the even one and Arm away from zero.
+_NO_TIES = np.float32(1 + 2**-13)
+
 
 @dataclass(frozen=True)
 class Calibrated:
@@ -61,16 +64,18 @@ def rewrite(
     ranges: Mapping[str, float],
     io: ModelIO,
     float_layers: Collection[str] = (),
+    means: Mapping[str, np.ndarray] | None = None,
     limit_pairs: bool = True,
 ) -> ir.Model:
     """`wrapped` is a Calibrated graph inside its ModelIO. Without `limit_pairs`, sums saturate on some CPUs."""
     model = wrapped.clone()
-    _Rewriter(model.graph, Plan(model.graph, ranges, float_layers), limit_pairs).run(io)
+    _Rewriter(model.graph, Plan(model.graph, ranges, float_layers), means or {}, limit_pairs).run(io)
     return tidy(model)
 
 
 class _Rewriter:
-    def __init__(self, graph: ir.Graph, plan: Plan, limit_pairs: bool) -> None:
+    def __init__(self, graph: ir.Graph, plan: Plan, means: Mapping[str, np.ndarray], limit_pairs: bool) -> None:
+        self.means = means
         self.graph, self.plan, self.grids, self.limit_pairs = graph, plan, plan.grids, limit_pairs
         self.quantized: dict[ir.Value, ir.Value] = {}
 
@@ -88,7 +93,8 @@ class _Rewriter:
             for output in node.outputs:
                 if (grid := self.grids.get(output)) and output not in self.quantized:
                     source = output if ceiling(node) is None else inputs(node)[0]  # A quantizer's own bounds rectify.
-                    self.quantized[output] = add(self.graph, "QuantizeLinear", source, grid.scale, grid.zero)
+                    scale = grid.scale / _NO_TIES if output in self.plan.sums else grid.scale
+                    self.quantized[output] = add(self.graph, "QuantizeLinear", source, scale, grid.zero)
 
     def _read(self, value: ir.Value, disguised: bool) -> ir.Value:
         graph, grid = self.graph, self.grids[value]
@@ -105,7 +111,8 @@ class _Rewriter:
             is_depthwise = weight.shape[1] == 1 and node.attributes.get_int("group") == len(
                 weight
             )  # Those widen first.
-            weight, scale, bias = quantize_conv(weight, bias, input_scale, self.limit_pairs and not is_depthwise)
+            means = self.means.get(name(inputs(node)[1]))
+            weight, scale, bias = quantize_conv(weight, bias, input_scale, self.limit_pairs and not is_depthwise, means)
             node.replace_input_with(
                 1, add(graph, "DequantizeLinear", weight, scale, np.zeros(len(scale), "i1"), axis=0)
             )

@@ -13,9 +13,13 @@ def _rows(weight: np.ndarray) -> np.ndarray:
 
 
 def quantize_conv(
-    weight: np.ndarray, bias: np.ndarray, input_scale: np.float32, limit_pairs: bool
+    weight: np.ndarray, bias: np.ndarray, input_scale: np.float32, limit_pairs: bool, means: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """int8 weights, their scale per output channel, and the int32 bias in units of input scale × weight scale."""
+    """int8 weights, their scale per output channel, and the int32 bias in units of input scale × weight scale.
+
+    With the `means` of the input's channels, the bias makes up for what rounding adds to the mean output. That is
+    most of the error that rounding the weights causes.
+    """
     scale = safe_scales(_rows(weight), weight.shape[1]) if limit_pairs else abs(weight).max(axis=(1, 2, 3)) / 127
     # A dead channel has next to no weights, and its bias would overflow on their scale.
     scale = np.maximum(scale, abs(bias) / input_scale / _BIAS_LIMIT).clip(1e-12).astype(np.float32)
@@ -23,6 +27,10 @@ def quantize_conv(
     if limit_pairs:
         unsafe = pair_sums(_rows(rounded), weight.shape[1]) > PAIR_LIMIT
         rounded[unsafe] = np.round(weight / scale[:, None, None, None])[unsafe]
+    if means is not None:
+        errors = (rounded * scale[:, None, None, None] - weight).sum(axis=(2, 3))
+        groups = means.reshape(-1, 1, weight.shape[1])
+        bias = bias - (errors.reshape(len(groups), -1, weight.shape[1]) * groups).sum(axis=2).ravel()
     return rounded.astype(np.int8), scale, np.round(bias / (scale * np.float64(input_scale))).astype(np.int32)
 
 

@@ -40,7 +40,7 @@ class Pruning:
 
 def pruned(original: Trained, data: ExportSplits, pruning: Pruning, folder: Path) -> Trained:
     """The pruned model. It is saved in `folder`, and taken from there if the same work was done before."""
-    source = original.checkpoint
+    source = replace(original.checkpoint.uncalibrated(), metrics={})
     request = {**asdict(pruning), "source": source.digest(repr(sorted(sample.content for sample in data.tuning)))}
     if (folder / FILE).exists():
         saved = Checkpoint.load(folder)
@@ -48,14 +48,15 @@ def pruned(original: Trained, data: ExportSplits, pruning: Pruning, folder: Path
             raise EdgeError(f"{folder}: holds a checkpoint that pruning did not make. Move it, or choose another --out")
         if request.items() <= saved.pruning.items():
             log.info("Using the pruned checkpoint in %s", folder)
-            return Trained.of(replace(source, **_pruned_fields(saved)))
+            return Trained.of(
+                replace(source, architecture=saved.architecture, weights=saved.weights, pruning=saved.pruning)
+            )
 
     with on_device() as device:
         log.info("Pruning on %s", device)
         student, removed = _smaller(source, data.tuning, pruning)
     record = {**request, "flops_removed": round(removed, 4)}
     result = replace(source, architecture=student.architecture, weights=student.arrays(), pruning=record)
-    result = replace(result, **_pruned_fields(result))
     result.save(folder)
     log.info("Saved the pruned checkpoint in %s", folder)
     return Trained.of(result)
@@ -74,12 +75,6 @@ def _smaller(source: Checkpoint, samples: list[Sample], pruning: Pruning) -> tup
         log.info("Recovering on %d pictures", len(samples))
         _recover(student, teacher, source, samples, pruning.recovery_steps)
     return student, removed
-
-
-def _pruned_fields(model: Checkpoint) -> dict[str, Any]:
-    """The unpruned model's metrics and activation ranges no longer hold."""
-    kept = {name: getattr(model, name) for name in ("architecture", "weights", "pruning")}
-    return {**kept, "metrics": {}, "activation_ranges": {}}
 
 
 def _narrowed(source: Checkpoint, samples: list[Sample], ratio: float) -> Network:

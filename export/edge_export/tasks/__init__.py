@@ -1,10 +1,10 @@
 """The table of tasks: for each, how two sets of its answers are compared."""
 
 from edge_export.gate.comparisons import Comparison
-from edge_export.gate.limits import Limits
 from edge_export.sources import Reference
 from edge_export.tasks.age import AgeComparison
 from edge_export.tasks.album import AlbumComparison
+from edge_runtime.parity.limits import Limits
 
 COMPARISONS: dict[str, type[Comparison]] = {"album": AlbumComparison, "age": AgeComparison}
 

@@ -6,80 +6,131 @@ from typing import Any
 import numpy as np
 
 from edge_export.gate.comparisons import Comparison
-from edge_export.gate.limits import Check
-from edge_runtime.tasks.album import Tags
+from edge_export.gate.pictures import Pictures
+from edge_export.gate.verdict import Disagreement
+from edge_export.sources import Reference
+from edge_runtime.parity.checks import Check, rate
+from edge_runtime.tasks.album import flips, label_checks
+from edge_train.data.labels import positions
+from edge_train.data.samples import Sample
 from edge_train.tasks.album import average_precisions
 
 _MIN_POSITIVES = 10
-# A score that moves less than this across its threshold was a toss-up before, and is not counted as a flip.
-_TOSS_UP = 0.05
-# Shares of flipped tags are taken of at least this many tags, so that a single flip is never a verdict.
-_MIN_TAGS = 20
 
 
 class AlbumComparison(Comparison):
-    @property
-    def _thresholds(self) -> np.ndarray:
-        return np.array([np.inf if threshold is None else threshold for threshold in self.model.thresholds])
+    def _thresholds(self, model: Reference | None = None) -> np.ndarray:
+        """Of that model, in the order of this one's labels. Infinite for a label that it never gives."""
+        model = model or self.model
+        own = [np.inf if threshold is None else threshold for threshold in model.thresholds]
+        return np.array([*own, np.inf])[
+            slice(-1) if model is self.model else positions(self.model.labels, model.labels)
+        ]
 
-    def row(self, answer: Tags) -> np.ndarray:
-        return np.array([answer.scores.get(label, 0.0) for label in self.model.labels])
+    @property
+    def _trained(self) -> np.ndarray:
+        return np.isfinite(self._thresholds())
 
     def _precisions(self, answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return np.where(np.isfinite(self._thresholds), average_precisions(np.nan_to_num(answers), targets), np.nan)
+        return np.where(self._trained, average_precisions(np.nan_to_num(answers), targets), np.nan)
 
     def _judged(self, targets: np.ndarray) -> np.ndarray:
-        return np.isfinite(self._thresholds) & ((targets == 1).sum(axis=0) >= _MIN_POSITIVES)
+        return self._trained & ((targets == 1).sum(axis=0) >= _MIN_POSITIVES)
 
     def accuracy(self, answers: np.ndarray, targets: np.ndarray | None) -> float | None:
         if targets is None or not self._judged(targets).any():
             return None
         return float(self._precisions(answers, targets)[self._judged(targets)].mean())
 
-    def _flips(self, before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Per label: the flips, and the images that either model tags."""
-        was, now = before >= self._thresholds, after >= self._thresholds
-        flipped = ((was != now) & (abs(after - before) > _TOSS_UP)) | np.isnan(after)
-        return flipped.sum(axis=0), (was | now).sum(axis=0)
-
-    def fidelity(self, name: str, before: np.ndarray, after: np.ndarray, targets: np.ndarray | None) -> Iterator[Check]:
-        old, new = self.accuracy(before, targets), self.accuracy(after, targets)
+    def accuracy_kept(self, name: str, before: np.ndarray, after: np.ndarray, pictures: Pictures) -> Iterator[Check]:
+        old, new = self.accuracy(before, pictures.targets), self.accuracy(after, pictures.targets)
         if old is not None and new is not None:
             yield Check(name, "mAP drop", old - new, self.limits.map_drop, note=f"{old:.4f} to {new:.4f}")
-        flips, tags = self._flips(before, after)
-        share, note = flips.sum() / max(tags.sum(), _MIN_TAGS), f"{flips.sum()} of {tags.sum()}"
-        yield Check(name, "flipped tags", float(share), self.limits.tag_flips, note=note)
-        worst = int((shares := flips / tags.clip(_MIN_TAGS)).argmax())
-        note = f"{self.model.labels[worst]}: {flips[worst]} of {tags[worst]}" if flips.any() else ""
-        yield Check(name, "flipped tags, worst label", float(shares[worst]), self.limits.worst_label_flips, note=note)
 
-    def agreement(self, name: str, static: np.ndarray, onnx: np.ndarray) -> Check:
-        flips, tags = self._flips(static, onnx)
-        return Check(
-            name, "flipped tags", float(flips.sum() / max(tags.sum(), _MIN_TAGS)), self.limits.static_tag_flips
-        )
+    def losses(self, answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        known = (targets >= 0) & self._trained
+        return np.where(known.any(axis=1), ((answers - targets) ** 2 * known).sum(axis=1), np.nan)
+
+    def static_agreement(self, name: str, static: np.ndarray, onnx: np.ndarray, pictures: Pictures) -> Check:
+        flipped, tagged = flips(self.pair(static, onnx, pictures))
+        return rate(name, "flipped tags", flipped.sum(), tagged.sum(), self.limits.static_tag_flips).as_measured()
 
     def against_constant(self, name: str, answers: np.ndarray, targets: np.ndarray | None) -> Check:
         model, constant = self.accuracy(answers, targets), self.accuracy(np.zeros_like(answers), targets)
         if model is not None and constant is not None:
             return Check(name, "mAP gain", model - constant, self.limits.map_over_constant, is_minimum=True)
-        spread = (answers.std(axis=0) * np.isfinite(self._thresholds)).max()
+        spread = (answers.std(axis=0) * self._trained).max()
         return Check(name, "spread of scores", float(spread), self.limits.score_spread, is_minimum=True)
 
-    def changes(self, before: np.ndarray, after: np.ndarray, targets: np.ndarray | None) -> dict[str, Any]:
-        flips, tags = self._flips(before, after)
-        unknown = np.full(len(flips), np.nan)
-        old, new = (unknown if targets is None else self._precisions(answers, targets) for answers in (before, after))
-        rows = [
-            {"label": label, "tags": int(tags[i]), "flips": int(flips[i]), "ap_before": old[i], "ap_after": new[i]}
-            for i, label in enumerate(self.model.labels)
-            if self.model.thresholds[i] is not None
-        ]
+    def against_baseline(
+        self, new: Reference, before: np.ndarray, after: np.ndarray, pictures: Pictures
+    ) -> Iterator[Check]:
+        yield from super().against_baseline(new, before, after, pictures)
+        name, labels, targets = "new against baseline", self.model.labels, np.asarray(pictures.targets)
+        lost = [labels[at] for at in np.flatnonzero(self._trained & np.isinf(self._thresholds(new)))]
+        yield Check(name, "labels lost", len(lost), 0, note=", ".join(lost))
+        figures = {
+            "AP": (self.limits.label_ap_drop, self._precisions(before, targets), self._precisions(after, targets)),
+            "F1": (
+                self.limits.label_f1_drop,
+                _f1(before >= self._thresholds(), targets),
+                _f1(after >= self._thresholds(new), targets),
+            ),
+        }
+        for measure, (limit, old, now) in figures.items():
+            columns = sorted(np.flatnonzero(self._judged(targets)), key=lambda at: now[at] - old[at])
+            for at in [at for at in columns if old[at] - now[at] > limit] or columns[:1]:
+                yield Check(
+                    name,
+                    f"{measure} drop of {labels[at]}",
+                    old[at] - now[at],
+                    limit,
+                    note=f"{old[at]:.3f} to {now[at]:.3f}",
+                )
+
+    def changes(self, before: np.ndarray, after: np.ndarray, pictures: Pictures) -> dict[str, Any]:
+        pair, targets, rows = self.pair(before, after, pictures), pictures.targets, []
+        (counted, tagged), every = flips(pair), flips(pair, 0)[0]
+        old, new = (
+            [None] * len(pair.labels) if targets is None else self._precisions(one, targets) for one in (before, after)
+        )
+        for at in np.flatnonzero(self._trained):
+            shift, flipping = label_checks("", pair, at, self.limits)
+            result = (
+                "failed"
+                if shift.failed or flipping.failed
+                else "passed"
+                if tagged[:, at].any()
+                else "no positives seen"
+            )
+            counts = {"tags": tagged, "flips": counted, "all_flips": every}
+            row = {"label": pair.labels[at], "result": result, "log_odds_shift": shift.value}
+            rows.append(
+                row
+                | {key: int(found[:, at].sum()) for key, found in counts.items()}
+                | {"ap_before": old[at], "ap_after": new[at]}
+            )
         return {"labels": rows}
 
     def distances(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        return (abs(after - before) * np.isfinite(self._thresholds)).max(axis=1)
+        return (abs(after - before) * self._trained).max(axis=1)
 
-    def caption(self, answer: np.ndarray, other: np.ndarray) -> str:
-        label = int((abs(answer - other) * np.isfinite(self._thresholds)).argmax())
-        return f"{self.model.labels[label]} {answer[label]:.2f}"
+    def disagreement(self, sample: Sample, before: np.ndarray, after: np.ndarray, new: Reference) -> Disagreement:
+        labels, was, now = self.model.labels, before >= self._thresholds(), after >= self._thresholds(new)
+        changed = np.flatnonzero((was != now) & self._trained).tolist()
+        shown = changed or [int((abs(after - before) * self._trained).argmax())]
+        captions = (", ".join(f"{labels[at]} {answer[at]:.2f}" for at in shown) for answer in (before, after))
+        return Disagreement(
+            sample,
+            next(captions),
+            next(captions),
+            ", ".join(f"{'gains' if now[at] else 'loses'} {labels[at]}" for at in changed),
+        )
+
+
+def _f1(tagged: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return (
+        2
+        * (tagged & (targets == 1)).sum(axis=0)
+        / ((tagged & (targets >= 0)).sum(axis=0) + (targets == 1).sum(axis=0)).clip(1)
+    )

@@ -3,21 +3,34 @@
 import json
 import sys
 from dataclasses import asdict
+from pathlib import Path
 
 import click
 
+from edge_runtime.against import check_against
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.cli.common import expand, json_option, with_analyzer
 from edge_runtime.console import table
+from edge_runtime.errors import EdgeError
+from edge_runtime.parity.checks import more_needed
 from edge_runtime.self_test import self_test
 from edge_runtime.tasks.age import AGE
 
 
 @click.command()
+@click.option(
+    "--against",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="ANSWERS.jsonl",
+    help="Also run the photos of another machine's --json output, and compare.",
+)
 @json_option
 @with_analyzer
-def check(analyzer: Analyzer, as_json: bool) -> None:
+def check(analyzer: Analyzer, against: Path | None, as_json: bool) -> None:
     """Verify the bundle's files, and that this device gives the answers that the export did."""
+    for name in analyzer.bundle.files:
+        if (analyzer.bundle.folder / name).exists():
+            analyzer.bundle.read(name)
     analyzer.load(faces=analyzer.bundle.detector is not None and AGE.name in analyzer.bundle.models)
     tests = [self_test(analyzer, task) for task in analyzer.bundle.models]
     if as_json:
@@ -25,8 +38,18 @@ def check(analyzer: Analyzer, as_json: bool) -> None:
     else:
         rows = [(t.task, t.precision, f"{t.difference:.4f}", t.limit, "pass" if t.passed else "FAIL") for t in tests]
         click.echo(table([("model", "precision", "difference", "limit", "result"), *rows]))
-    if not all(test.passed for test in tests):
-        click.echo("This device's answers differ from the export's. Try --precision float.", err=True)
+    checks, photos = check_against(analyzer, against) if against else ([], 0)
+    if checks and as_json:
+        click.echo("\n".join(json.dumps({**asdict(check), "passed": check.passed}) for check in checks))
+    elif checks:
+        lines = [(c.measure, f"{c.value:.3g}", c.bound, c.result, c.note) for c in checks]
+        click.echo("\n" + table([("against the other device", "value", "limit", "result", ""), *lines]))
+    elif against:
+        raise EdgeError(f"{against}: has no tag and no face to compare")
+    if not any(check.failed for check in checks) and (more := more_needed(checks, photos)):
+        raise EdgeError(f"{photos:.0f} different photos cannot settle it. About {more} more are needed")
+    if not all(test.passed for test in tests) or any(check.failed for check in checks):
+        click.echo("This device's answers differ. Try --precision float.", err=True)
         sys.exit(1)
 
 

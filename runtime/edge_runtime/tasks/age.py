@@ -1,13 +1,16 @@
 """The DEX-style age estimator."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from edge_runtime.bundle import Classifier
+from edge_runtime.parity.checks import Check, mean, rate
+from edge_runtime.parity.limits import Limits
 from edge_runtime.pictures.decoding import Box
-from edge_runtime.tasks.base import Task
+from edge_runtime.tasks.base import Pair, Task
 
 AGES = np.arange(101, dtype=np.float32)
 # A model's answer to what is no upright face: half on the first age and half on the last, as no face can be.
@@ -67,6 +70,15 @@ class Age(Task[Face]):
 
     def answer(self, probabilities: np.ndarray, model: Classifier, box: Box) -> Face:
         return Face.from_probabilities(probabilities, box)
+
+    def row(self, answer: Face, labels: Sequence[str]) -> np.ndarray:
+        return np.array([answer.age])
+
+    def compare(self, name: str, pair: Pair, limits: Limits) -> Iterator[Check]:
+        shifts, years = abs(pair.after - pair.before)[:, 0], limits.p95_age_shift
+        yield mean(name, "mean age shift", shifts, pair.weights, limits.mean_age_shift)
+        is_far, note = ~(shifts <= years), f"95th percentile {np.percentile(shifts, 95):.2f}"
+        yield rate(name, f"ages shifted by over {years:g}", pair.weights @ is_far, pair.weights.sum(), 0.05, note)
 
 
 AGE = Age()

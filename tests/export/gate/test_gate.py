@@ -6,52 +6,55 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 
 from edge_export.bundling.assembly import Assembly
-from edge_export.convert.graphs import INPUT, Graph
-from edge_export.gate.limits import Limits
-from edge_export.pipeline import Options, export, parity
+from edge_export.convert.graphs import add, array, inputs
+from edge_export.pipeline import export, parity
 from edge_export.sources import Trained
-from edge_export.splits import DataOptions
 from edge_runtime.bundle import Bundle
 from edge_train.checkpoint import Checkpoint
 
 
+def change(value, function):
+    value.const_value = ir.tensor(function(array(value)))
+
+
+def constants(graph, dimensions):
+    return [value for node in graph for value in inputs(node) if np.ndim(array(value)) == dimensions]
+
+
 def swap_colours(graph):
-    graph.input = "swapped"
-    graph.add("Gather", "swapped", np.array([2, 1, 0]), axis=3, output=INPUT)
-    graph.nodes.insert(0, graph.nodes.pop())
+    (reader,) = graph.inputs[0].consumers()
+    reader.replace_input_with(0, add(graph, "Gather", graph.inputs[0], np.array([2, 1, 0]), axis=3))
 
 
 def shuffle_labels(graph):
-    count = graph.constants[
-        next(node for node in graph.nodes if node.op == "Add" and node.output == graph.nodes[-1].inputs[0]).inputs[1]
-    ].size
-    graph.output = graph.add("Gather", graph.output, np.random.default_rng(3).permutation(count), axis=1)
+    count = graph.outputs[0].shape[1]
+    graph.outputs[0] = add(graph, "Gather", graph.outputs[0], np.random.default_rng(3).permutation(count), axis=1)
 
 
 def misnormalise(graph):
-    mean_or_zero_point = next(node for node in graph.nodes if node.op in ("Sub", "DequantizeLinear")).inputs[-1]
-    graph.constants[mean_or_zero_point] = np.zeros_like(graph.constants[mean_or_zero_point])
+    (planes,) = graph.inputs[0].consumers()[0].outputs
+    reader = planes.consumers()[0]
+    change((reader.successors()[0] if reader.op_type == "Cast" else reader).inputs[-1], np.zeros_like)
 
 
 def damage_a_weight(graph):
-    name = [name for name, value in graph.constants.items() if value.ndim == 4][3]
-    graph.constants[name] = np.flip(graph.constants[name], axis=0).copy()
+    change(constants(graph, 4)[3], lambda weight: np.flip(weight, axis=0).copy())
 
 
 def make_constant(graph):
-    name = next(name for name, value in graph.constants.items() if value.ndim == 2)
-    graph.constants[name] = graph.constants[name] * 0
+    change(constants(graph, 2)[0], np.zeros_like)
 
 
 FAULTS = [swap_colours, shuffle_labels, misnormalise, damage_a_weight, make_constant]
 
 
 def spoiled(data, fault, model):
-    fault(graph := Graph.from_onnx(onnx.load_from_string(data)))
-    return model.to_onnx(graph)
+    fault((wrapped := ir.from_proto(onnx.load_from_string(data))).graph)
+    return model.to_onnx(wrapped)
 
 
 def contents(folder):
@@ -72,11 +75,12 @@ def models(trained):
 def test_a_faulty_export_is_rejected_and_the_previous_bundle_survives(models, previous, fault, monkeypatch):
     add_model, before = Assembly.add_model, contents(previous)
 
-    def add_spoiled(self, model, variants, *others):
-        add_model(self, model, {"float": spoiled(variants["float"], fault, model)}, *others)
+    def add_spoiled(self, conversion):
+        spoilt = spoiled(conversion.variants["float"], fault, conversion.model)
+        add_model(self, replace(conversion, variants={"float": spoilt}))
 
     monkeypatch.setattr(Assembly, "add_model", add_spoiled)
-    outcome = export([models["album"]], Options(previous, drop_others=True))
+    outcome = export(models["album"], out=previous, drop_others=True)
     assert not outcome.passed
     assert contents(previous) == before
     assert json.loads((outcome.report / "parity.json").read_text())["passed"] is False
@@ -91,8 +95,8 @@ def test_a_fault_in_int8_alone_is_caught_without_labels(trained, models, previou
     entries = Bundle.describe(previous).models
     entries = {task: replace(e, variants={p: e.variants[p] for p in ("float", "int8")}) for task, e in entries.items()}
     Bundle.seal(previous, entries, None, {})
-    data = DataOptions([f"{task}={folder / 'img'}" for task, folder in trained.items()])
-    for verdict in parity(previous, [], data, Limits(), tmp_path / "report").verdicts:
+    data = [f"{task}={folder / 'img'}" for task, folder in trained.items()]
+    for verdict in parity(previous, data=data).verdicts:
         failed = {check.comparison for check in verdict.checks if not check.passed}
         assert "int8 against original" in failed
         assert not any(comparison.startswith("float") for comparison in failed)
@@ -103,7 +107,7 @@ def test_labels_shuffled_in_the_manifest_are_caught(models, previous, tmp_path):
     Bundle.seal(
         previous, {"album": replace(entry, labels=entry.labels[::-1], variants={"float": "album.float.onnx"})}, None, {}
     )
-    (verdict,) = parity(previous, [models["album"]], DataOptions(), Limits(), tmp_path / "report").verdicts
+    (verdict,) = parity(previous, models["album"]).verdicts
     assert {"differences", "mAP drop", "flipped tags"} <= {
         check.measure for check in verdict.checks if not check.passed
     }
@@ -115,7 +119,7 @@ def test_a_constant_checkpoint_fails_only_the_row_that_is_there_for_it(trained, 
     constant = replace(
         checkpoint, weights=checkpoint.weights | {"classifier.weight": 0 * checkpoint.weights["classifier.weight"]}
     )
-    data = DataOptions([] if labelled else [str(trained[task] / "img")])
-    (verdict,) = export([Trained.of(constant)], Options(tmp_path / "out", data=data)).verdicts
+    data = [] if labelled else trained[task] / "img"
+    (verdict,) = export(constant, out=tmp_path / "out", data=data).verdicts
     assert [check.comparison for check in verdict.checks if not check.passed] == ["float against a constant"]
     assert not (tmp_path / "out").exists()

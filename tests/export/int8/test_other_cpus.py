@@ -8,13 +8,12 @@ import sys
 
 import pytest
 
-from edge_export.bundling.assembly import Assembly
+from edge_export.bundling.assembly import Assembly, Conversion
 from edge_export.convert.float_graph import fold_into_convs
-from edge_export.convert.graphs import Graph
-from edge_export.gate.samples import write_demo
+from edge_export.gate.samples import write_demo, write_gate_samples
 from edge_export.int8.quantizer import Quantizer
+from edge_export.sources import starters
 from edge_export.splits import ExportSplits
-from edge_export.starters import starters
 from support.commands import json_lines, program
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="these emulate x86 with this Python")
@@ -32,12 +31,18 @@ def bundles(tmp_path_factory):
     folder, model, made = tmp_path_factory.mktemp("cpus"), starters()[0], {}
     static = model.to_static(folder / "static")
     quantizer = Quantizer(
-        model, static, graph := fold_into_convs(Graph.from_onnx(static.to_onnx())), ExportSplits([], ""), folder
+        model,
+        static,
+        graph := fold_into_convs(static.to_onnx()),
+        ExportSplits(write_gate_samples(folder / "samples", False)),
+        folder,
     )
     for mended in (True, False):
         (assembly := Assembly(folder / str(mended))).folder.mkdir()
         int8 = quantizer.onnx(quantizer.first_recipe, limit_pairs=mended)
-        assembly.add_model(model, {"float": model.to_onnx(model.io.wrap(graph, model.task)), "int8": int8}, {}, {})
+        assembly.add_model(
+            Conversion(model, {"float": model.to_onnx(model.io.wrap(graph, model.task)), "int8": int8}, {}, {})
+        )
         made[mended] = assembly.seal().folder
     return made
 

@@ -5,7 +5,8 @@ from PIL import Image
 from edge_runtime.errors import EdgeError
 from edge_train.data.documents.generation import extend_list
 from edge_train.data.documents.scenes import photographed
-from edge_train.data.lists import read_list, targets_of
+from edge_train.data.samples import targets_of
+from edge_train.data.sources import read_source
 from edge_train.data.tables import Problems
 from edge_train.tasks import TASKS
 from support.commands import run
@@ -22,7 +23,7 @@ def photos(tmp_path):
 
 def test_the_new_list_has_the_old_rows_and_each_kind_under_the_users_labels(photos, tmp_path):
     run("edge-train", "documents", photos, "--count", "24", "--out", tmp_path / "out")
-    samples, labels = read_list(tmp_path / "out/list.txt", TASKS["album"], problems := Problems())
+    samples, labels = read_source(tmp_path / "out/list.txt", TASKS["album"], problems := Problems())
     problems.raise_any()
     assert labels == ("Sky", "Dog", "bill", "Bank card", "CERTIFICATE", "Screenshot")
     assert samples[0].path.samefile(tmp_path / "a, b.jpg")
@@ -31,15 +32,15 @@ def test_the_new_list_has_the_old_rows_and_each_kind_under_the_users_labels(phot
     assert (targets[:, :2] == (-1, 0)).all()
     assert all(("card" in sample.name) == sample.target[3] for sample in samples[2:])
     assert len({sample.path.read_bytes() for sample in samples}) == 26
-    extend_list(photos, None, None, 2, tmp_path / "again", 0)
+    extend_list(photos, TASKS["album"], None, None, 2, tmp_path / "again", 0)
     assert (tmp_path / "again" / samples[3].name).read_bytes() == samples[3].path.read_bytes()
 
 
 def test_a_used_folder_and_labels_without_documents_are_refused(photos, tmp_path):
     with pytest.raises(EdgeError, match="has files in it"):
-        extend_list(photos, None, None, 1, tmp_path, 0)
+        extend_list(photos, TASKS["album"], None, None, 1, tmp_path, 0)
     with pytest.raises(EdgeError, match="none of the labels"):
-        extend_list(photos, ("Sky", "Dog"), None, 1, tmp_path / "out", 0)
+        extend_list(photos, TASKS["album"], ("Sky", "Dog"), None, 1, tmp_path / "out", 0)
 
 
 @pytest.mark.parametrize("seed", range(8))

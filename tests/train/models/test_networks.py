@@ -1,7 +1,6 @@
 import numpy as np
 import paddle
 import pytest
-from PIL import ImageOps
 from safetensors.numpy import load_file
 
 from edge_export.convert.model_io import ModelIO
@@ -10,22 +9,23 @@ from edge_runtime.errors import EdgeError
 from edge_runtime.pictures.preprocessing import Preprocessing
 from edge_train.models.cpu.conv_norm import conv_norm
 from edge_train.models.hub import download
-from edge_train.models.network import ConvNorm, Network
+from edge_train.models.layers import ConvNorm
+from edge_train.models.network import Network
 from edge_train.models.pretrained import load_pretrained
-from edge_train.models.registry import BACKBONES, TEACHER_ONLY, Architecture
+from edge_train.models.registry import BACKBONES, Architecture
 
 pytestmark = pytest.mark.filterwarnings("ignore:When training")
 CATS, CUPS = range(281, 286), (967, 968)
 
 
-@pytest.mark.parametrize("backbone", [name for name in BACKBONES if name != TEACHER_ONLY])
+@pytest.mark.parametrize("backbone", [name for name, backbone in BACKBONES.items() if not backbone.is_transformer])
 def test_imagenet_weights_recognise_a_cat_and_a_coffee(backbone):
     load_pretrained(network := Network(Architecture(backbone, 2)), None)
     network.eval()
     view = Preprocessing.standard(224, "crop")
     pixels = np.stack([view(sample_picture(name).image) for name in ("chelsea.png", "coffee.png")])
-    timm = load_file(download(BACKBONES[backbone], "model.safetensors", ""))
-    head = "classifier" if network.is_mobile else "fc"
+    timm = load_file(download(BACKBONES[backbone].repository, "model.safetensors", ""))
+    head = "classifier" if "classifier.weight" in timm else "fc"
     cat, cup = (network.features(pixels).numpy() @ timm[f"{head}.weight"].T + timm[f"{head}.bias"]).argmax(axis=1)
     assert cat in CATS
     assert cup in CUPS
@@ -33,27 +33,20 @@ def test_imagenet_weights_recognise_a_cat_and_a_coffee(backbone):
     np.testing.assert_allclose(network.logits(pixels), plain, atol=1e-5)
 
 
-def test_dinov2_finds_two_views_of_one_thing_alike():
-    load_pretrained(network := Network(Architecture(TEACHER_ONLY, 2)), None)
-    images = [sample_picture(name).image for name in ("chelsea.png", "coffee.png", "motorcycle_left.png")]
-    views = [*images, *(ImageOps.mirror(ImageOps.crop(image, 50)).convert("L").convert("RGB") for image in images)]
-    features = network.features(np.stack([Preprocessing(160)(view) for view in views])).numpy()
-    features /= np.linalg.norm(features, axis=1, keepdims=True)
-    assert ((features[:3] @ features[3:].T > 0.5) == np.eye(3)).all()
-
-
 def test_another_backbones_weights_are_refused():
     with pytest.raises(EdgeError, match="not the weights of timm/resnet50"):
-        load_pretrained(Network(Architecture("resnet50", 2)), download(BACKBONES["resnet18"], "model.safetensors", ""))
+        load_pretrained(
+            Network(Architecture("resnet50", 2)), download(BACKBONES["resnet18"].repository, "model.safetensors", "")
+        )
 
 
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize(
     ("size", "stride", "groups", "activation"),
-    [(1, 1, 1, ""), (3, 2, 8, "relu6"), (5, 1, 8, "relu"), (3, 2, 1, "relu6")],
+    [(1, 1, 1, ""), (3, 2, 8, "relu6"), (5, 1, 8, "relu"), (3, 2, 1, "relu6"), (3, 1, 1, "relu"), (1, 2, 1, "")],
 )
 def test_the_cpu_kernels_compute_what_paddle_does(size, stride, groups, activation, training):
-    results, is_stem = [], size > 1 and groups == 1
+    results, is_stem = [], activation == "relu6" and groups == 1
     for fast in (False, True):
         paddle.seed(1)
         unit, x = ConvNorm(8, 8, size, stride, activation, groups), paddle.randn([3, 8, 9, 12]) * 2 + 1

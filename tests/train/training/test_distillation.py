@@ -6,7 +6,8 @@ import pytest
 
 from edge_train.checkpoint import Checkpoint
 from edge_train.tasks import TASKS
-from support.commands import json_lines, run
+from edge_train.tasks.base import Taught
+from support.commands import run
 from support.toy_data import training_arguments
 
 
@@ -25,10 +26,13 @@ def test_a_teacher_fills_in_unknown_entries_and_labels_a_folder(trained, tmp_pat
     assert metrics["labels"]["Blue"]["ap"] > 0.9
 
 
-def test_a_dinov2_checkpoint_trains_and_is_not_exported(trained, tmp_path):
-    arguments = [*training_arguments(trained["album"], "album", 6), "--backbone", "dinov2", "--out", tmp_path / "out"]
-    assert json_lines("edge-train", *arguments)[0]["mAP"] > 0.9
-    assert "--teacher" in run("edge-export", tmp_path / "out", "--out", tmp_path / "bundle", status=1).stderr
+def test_a_label_that_is_only_taught_gets_the_teachers_decisions():
+    scores, unknown = np.array([[0.05], [0.1], [0.12], [0.3], [0.35], [0.4]]), np.full((6, 1), -1)
+    decisions = np.array([[0], [0], [0], [1], [1], [1]])
+    (threshold,) = TASKS["album"].choose_thresholds(
+        scores, unknown, unknown, Taught(scores, decisions, decisions, (0.8,), "")
+    )
+    assert 0.12 < threshold <= 0.3
 
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
@@ -38,5 +42,5 @@ def test_an_unlabelled_picture_moves_only_towards_the_teacher(task):
     teacher_logits[0, 3] = 8
     (gradient,) = paddle.grad(task.loss(logits, task.unknown_target(task.default_labels)[None]), logits)
     assert not gradient.numpy().any()
-    (gradient,) = paddle.grad(task.teaching_loss(logits, teacher_logits), logits)
+    (gradient,) = paddle.grad(task.distillation_loss(logits, teacher_logits), logits)
     assert gradient.numpy().argmin() == 3

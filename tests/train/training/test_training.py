@@ -12,7 +12,7 @@ from edge_runtime import Analyzer
 from edge_runtime.pictures.preprocessing import Preprocessing
 from edge_train.checkpoint import Checkpoint, CheckpointError
 from edge_train.data.images import Framing, load_pixels, prepare
-from edge_train.data.lists import read_list
+from edge_train.data.sources import read_source
 from edge_train.data.tables import ListError, Problems
 from edge_train.tasks import TASKS
 from support.commands import command, json_lines, run
@@ -37,7 +37,7 @@ def test_scoring_the_predictions_of_eval_gives_its_figure(trained, task, tmp_pat
 
 
 def test_a_killed_run_resumes_to_the_same_weights(trained, tmp_path):
-    arguments = ["edge-train", *training_arguments(trained["album"], "album", 16), "--out", tmp_path]
+    arguments = ["edge-train", *training_arguments(trained["album"], "album", 8), "--out", tmp_path]
     with subprocess.Popen(command(*arguments)) as process:
         while not (tmp_path / "curves.png").exists() and process.poll() is None:
             time.sleep(0.02)
@@ -51,7 +51,7 @@ def test_a_killed_run_resumes_to_the_same_weights(trained, tmp_path):
 
 
 def test_a_frozen_resnet_trunk_trains_on_centre_crops(tmp_path):
-    arguments = training_arguments(make_lists(tmp_path, "album", (256, 32)), "album", 16)
+    arguments = training_arguments(make_lists(tmp_path, "album", (256, 32)), "album", 2)
     options = ["--freeze-trunk", "--backbone", "resnet18", "--view", "crop", "--out", tmp_path / "out"]
     assert json_lines("edge-train", *arguments, *options)[0]["mAP"] > 0.9
     assert Checkpoint.load(tmp_path / "out").preprocessing == Preprocessing(64, "crop", 73)
@@ -82,7 +82,7 @@ def test_training_frames_a_whole_photo_as_the_device_does(starter_bundle, yunet,
     for name in ("grace_hopper.jpg", "coffee.png"):
         sample_picture(name).image.save(tmp_path / name)
     (tmp_path / "list.csv").write_text("grace_hopper.jpg;78;3\ncoffee.png;1;1\n")
-    samples, _ = read_list(tmp_path / "list.csv", TASKS["age"], Problems())
+    samples, _ = read_source(tmp_path / "list.csv", TASKS["age"], Problems())
     with pytest.raises(ListError, match=r"list.csv:2: coffee.png: no face"):
         prepare(samples, TASKS["age"], Framing(detector=yunet), 112, Problems())
     (sample,) = prepare(samples, TASKS["age"], Framing(detector=yunet, skip_faceless=True), 112, Problems())

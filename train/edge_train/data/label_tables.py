@@ -72,8 +72,8 @@ def _by_name(table: Table, names: list[str], wanted: Labels | None) -> tuple[Lab
     def is_label(column: int) -> bool:
         if wanted:
             return column_key(names[column]) in keys
-        cells = (row.values[column] for row in table.rows) if table.width == len(names) else ["0"]
-        return any(map(_is_flag, cells))
+        cells = {row.values[column] for row in table.rows} if table.width == len(names) else {""}
+        return cells == {""} or any(map(_is_flag, cells))
 
     keys = set(map(column_key, wanted or ()))
     columns = list(filter(is_label, range(len(names))))

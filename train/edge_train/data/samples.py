@@ -48,7 +48,3 @@ class Sample:
 
 def targets_of(samples: Sequence[Sample]) -> np.ndarray:
     return np.array([sample.target for sample in samples])
-
-
-def targets_if_any(samples: Sequence[Sample]) -> np.ndarray | None:
-    return None if any(sample.target is None for sample in samples) else targets_of(samples)

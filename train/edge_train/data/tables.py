@@ -120,16 +120,18 @@ def read_table(path: Path, problems: Problems) -> Table:
         raise ListError(f"{path}: no line has an image's file name (such as a.jpg) and a value beside it")
     column = next(position for position, cell in enumerate(lines[first][1]) if is_image_name(cell))
     named = [cells for _, cells in lines if is_image_name(_at(cells, column))]
-    width = mode([len(cells) for cells in named if len(cells) > 1] or [1])
-    header, strays = _header(lines[:first], column, width, separator)
+    width = mode([_extent(cells) for cells in named if _extent(cells) > 1] or [1])
+    header, strays = _header(lines[:first], column, width, mode(map(len, named)), separator)
     kept = _value_columns(path, header, named, column, width)
     end = max(len(header) if header else width, column + 1)
 
     rows = []
     for number, cells in lines[first:]:
         if is_image_name(name := _at(cells, column)):
-            rows.append(Row(number, name.replace("\\", "/"), [_at(cells, at) for at in kept] + cells[end:]))
-        elif not cells[0].startswith("#") and header not in (cells, ["", *cells]):
+            rows.append(
+                Row(number, name.replace("\\", "/"), [_at(cells, at) for at in kept] + cells[end : _extent(cells)])
+            )
+        elif not cells[0].startswith("#") and _words(cells) != _words(header or []):
             strays.append((number, cells))
     for number, cells in strays:
         found = " ".join(cells)[:80]
@@ -147,20 +149,25 @@ def _split(path: Path) -> tuple[str, list[Line]]:
     return separator, [(index, _cells(line, separator)) for index, line in lines]
 
 
-def _header(above: list[Line], column: int, width: int, separator: str) -> tuple[list[str] | None, list[Line]]:
-    """Among the lines above the first picture: the header, in line with the rows, and those that are bad rows."""
+def _header(
+    above: list[Line], column: int, width: int, padded: int, separator: str
+) -> tuple[list[str] | None, list[Line]]:
+    """Among the lines above the first picture: the header, in line with the rows, and those that are bad rows.
+
+    Most rows have `padded` cells, and `width` without the empty ones at their end.
+    """
     above = [(number, cells) for number, cells in above if not _at(cells, column).startswith("#")]
     for position, (_, cells) in enumerate(above):
-        fits = len(cells) == width if separator == " " else len(cells) > 1
+        fits = len(cells) == width if separator == " " else _extent(cells) > 1
         if fits and _FILE_COLUMN.fullmatch(column_key(_at(cells, column))):
-            return cells, [line for line in above[position + 1 :] if line[1] != cells]
+            return cells, [line for line in above[position + 1 :] if _words(line[1]) != _words(cells)]
     strays = [(number, cells) for number, cells in above if _has_values(cells, column)]
     for _, cells in reversed([line for line in above if line not in strays]):
         # Spaces leave no cell empty, so a line with more words than the rows is a title.
-        if len(cells) == width or (len(cells) > width and separator != " "):
+        if (extent := _extent(cells)) == width or (extent > width and separator != " "):
             return cells, strays
-        if len(cells) == width - 1 > 1:  # R leaves its row names' column out of the header.
-            return ["", *cells], strays
+        if extent == width - 1 > 1:  # The last column has no name, or R has left its row names' column out.
+            return cells if len(cells) == padded else ["", *cells], strays
     return None, strays
 
 
@@ -175,6 +182,14 @@ def _value_columns(path: Path, header: list[str] | None, rows: list[list[str]], 
 
 def _at(cells: list[str], position: int) -> str:
     return cells[position] if position < len(cells) else ""
+
+
+def _extent(cells: list[str]) -> int:
+    return next((count for count in range(len(cells), 0, -1) if cells[count - 1]), 0)
+
+
+def _words(cells: list[str]) -> list[str]:
+    return list(filter(None, cells))
 
 
 def _is_data(cells: list[str]) -> bool:
@@ -195,7 +210,4 @@ def _cells(line: str, separator: str) -> list[str]:
         cells = [line[: name.end()], *re.sub(r",\s+", ",", line[name.end() :].replace('"', "")).split()]
     else:
         cells = line.split()
-    cells = [cell.strip() for cell in cells] or [""]
-    while len(cells) > 1 and not cells[-1]:
-        cells.pop()
-    return cells
+    return [cell.strip() for cell in cells] or [""]

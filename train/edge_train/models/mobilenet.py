@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 from paddle import nn
 from paddle.nn import functional
 
 from edge_train.models.layers import Arrays, ConvNorm, GlobalPool, SqueezeExcite, Trunk, Width, timm_blocks
+
+_EVENING_OUT = 0.6
 
 
 class Layout(NamedTuple):
@@ -172,3 +175,21 @@ class MobileNetV4(MobileNet):
     def _timm_units(self, published: Arrays) -> Iterator[tuple[str, str, str]]:
         yield from super()._timm_units(published)
         yield "hidden", "conv_head", "norm_head"
+
+    def from_published(self, published: Arrays) -> Arrays:
+        """The same function, with the largest channels of each residual stream made smaller.
+
+        As published, a few are twenty times the size of the rest, and int8's one scale leaves those few levels.
+        """
+        arrays = super().from_published(published)
+        for stage in (range(4, 10), range(10, 16)):
+            writers = [f"blocks.{index}.project.norm.{field}" for index in stage for field in ("weight", "bias")]
+            size = np.sqrt(sum(arrays[name] ** 2 for name in writers))
+            factor = (np.median(size) / size).clip(max=1) ** _EVENING_OUT
+            arrays |= {name: arrays[name] * factor for name in writers}
+            for index in stage:
+                readers = (f"blocks.{index + 1}.start", f"blocks.{index + 1}.expand", "top")
+                name = next(f"{reader}.conv.weight" for reader in readers if f"{reader}.conv.weight" in arrays)
+                shape = (-1, 1, 1, 1) if ".start." in name else (1, -1, 1, 1)
+                arrays[name] = arrays[name] / factor.reshape(shape)
+        return arrays

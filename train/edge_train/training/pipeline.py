@@ -138,7 +138,7 @@ class _Pipeline:
             )
             settings = self._settings(freeze_trunk=True)
         if not settings.freeze_trunk:
-            model = replace(model, activation_ranges={})
+            model = model.uncalibrated()
         return replace(job, start=model, settings=settings.settled(len(job.targets)), kept=tuple(kept.tolist()))
 
     def _with_names(self, model: Checkpoint, splits: Splits, location: Path | None) -> tuple[Splits, np.ndarray]:

@@ -43,7 +43,13 @@ def widened(model: Checkpoint, labels: Labels) -> Checkpoint:
     }
     architecture = replace(model.architecture, outputs=len(labels))
     return replace(
-        model, architecture=architecture, labels=labels, weights=model.weights | classifier, metrics={}, pruning={}
+        model,
+        architecture=architecture,
+        labels=labels,
+        weights=model.weights | classifier,
+        metrics={},
+        evidence={},
+        pruning={},
     )
 
 

@@ -14,14 +14,19 @@ class Limits:
     mae_rise: float = 0.2
     tag_flips: float = 0.06
     worst_label_flips: float = 0.25
+    log_odds_shift: float = 0.75
     mean_age_shift: float = 1.0
     p95_age_shift: float = 3.0
     pruned_tag_flips: float = 0.15
     pruned_worst_label_flips: float = 0.5
+    pruned_log_odds_shift: float = 1.5
     pruned_mean_age_shift: float = 2.0
     pruned_p95_age_shift: float = 6.0
     static_tag_flips: float = 0.15
     static_age_shift: float = 2.0
+    label_ap_drop: float = 0.05
+    label_f1_drop: float = 0.1
+    unmatched_faces: float = 0.05
     # These four are minimums.
     map_over_constant: float = 0.05
     mae_under_constant: float = 0.1
@@ -43,24 +48,3 @@ class Limits:
             if not math.isfinite(value):
                 raise CallError(f"the limit {name} needs a number, as in {name}={getattr(self, name)}")
         return replace(self, **changes)
-
-
-@dataclass(frozen=True)
-class Check:
-    comparison: str
-    measure: str
-    value: float
-    limit: float
-    is_minimum: bool = False
-    note: str = ""
-    precision: str = ""
-    """The variant that it is about, if it is about one."""
-
-    @property
-    def passed(self) -> bool:
-        """NaN fails either way."""
-        return self.value >= self.limit if self.is_minimum else self.value <= self.limit
-
-    @property
-    def bound(self) -> str:
-        return f"{'≥' if self.is_minimum else '≤'} {self.limit:g}"

@@ -1,0 +1,102 @@
+"""Whether a model made elsewhere is given the input that it was trained on. Parity alone cannot show that."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import onnx_ir as ir
+
+from edge_export.convert.graphs import array, inputs, tidy
+from edge_export.convert.model_io import ModelIO
+from edge_export.gate.comparisons import Comparison
+from edge_export.gate.pictures import Pictures
+from edge_runtime.parallel import available_cpus, ordered_map
+from edge_runtime.parity.checks import Check, mean
+from edge_runtime.sessions import Session
+from edge_train.data.images import pixel_batches
+
+_NAME = "preprocessing"
+# Mean and deviation in levels of 255, for RGB.
+_COMMON = [
+    ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
+    ((127.5,) * 3, (127.5,) * 3),
+    ((0.0,) * 3, (255.0,) * 3),
+    ((0.0,) * 3, (1.0,) * 3),
+    ((123.68, 116.78, 103.94), (1.0,) * 3),
+]
+_FEWEST_LABELLED, _MOST_LABELLED, _FOR_STATISTICS = 30, 200, 64
+# The mean absolute log ratio of the first layer's deviations to its batch norm's. The right scale gives about 0.2.
+_MISFIT = 0.5
+
+
+def check_preprocessing(
+    graph: ir.Model, io: ModelIO, comparison: Comparison, pictures: Pictures
+) -> tuple[list[Check], list[str]]:
+    """Checks, and notes on what they leave open. `graph` still has its batch norms."""
+    rows = [row for row, sample in enumerate(pictures.samples) if sample.target is not None][:_MOST_LABELLED]
+    is_labelled = len(rows) >= _FEWEST_LABELLED
+    samples = [pictures.samples[row] for row in rows] if is_labelled else pictures.samples[:_FOR_STATISTICS]
+    pixels = np.concatenate(list(pixel_batches(samples, comparison.model.preprocessing, "Loading")))
+    if is_labelled and pictures.targets is not None:
+        return [_by_labels(graph, io, comparison, pixels, pictures.targets[rows], pictures.weights[rows])], []
+    checks = list(_by_statistics(graph, io, pixels))
+    unchecked = "colour order is" if checks else "colour order and the normalisation are"
+    return checks, [f"The {unchecked} unchecked: that needs at least {_FEWEST_LABELLED} labelled pictures."]
+
+
+def _others(io: ModelIO) -> Iterator[ModelIO]:
+    yield replace(io, bgr=not io.bgr)
+    for step in (1, -1):
+        for means, deviations in _COMMON:
+            other = replace(io, mean=means[::step], std=deviations[::step], bgr=step < 0)
+            if other.bgr != io.bgr or not np.allclose(other.mean + other.std, io.mean + io.std, rtol=0.1, atol=1):
+                yield other
+
+
+def _options(io: ModelIO) -> str:
+    means, deviations = (",".join(f"{value / 255:.3g}" for value in values) for values in (io.mean, io.std))
+    return f"--mean {means} --std {deviations}" + " --bgr" * io.bgr
+
+
+def _run(session: Session, io: ModelIO, pixels: np.ndarray) -> np.ndarray:
+    return np.stack(list(ordered_map(lambda one: session.run(io.inputs(one[None]))[0][0], pixels, available_cpus())))
+
+
+def _by_labels(
+    graph: ir.Model, io: ModelIO, comparison: Comparison, pixels: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> Check:
+    session, task = Session(ir.to_proto(graph).SerializeToString()), comparison.model.task
+
+    def outcome(one: ModelIO, count: int | None = None) -> tuple[np.ndarray, float]:
+        answers = task.answers(one.probabilities(_run(session, one, pixels[:count]), task))
+        merit = (comparison.accuracy(answers, targets[:count]) or 0) * (1 if task.higher_is_better else -1)
+        return np.nan_to_num(comparison.losses(answers, targets[:count])), merit
+
+    (own, merit), best = outcome(io), Check(_NAME, "gain from another", 0, 0, note="no common one is clearly better")
+    hopeful = sorted(_others(io), key=lambda other: outcome(other, _FEWEST_LABELLED)[0].mean())[:3]
+    for other in hopeful:
+        losses, other_merit = outcome(other)
+        # Clearly better: the share of the error that it saves is above 0 even at its lower bound.
+        saved = mean(_NAME, best.measure, (own - losses) / max(own.mean(), 1e-9), weights, 0).low or 0
+        if saved > best.value and other_merit >= merit:
+            best = Check(_NAME, best.measure, saved, 0, note=f"{_options(other)} is clearly better")
+    return best
+
+
+def _by_statistics(graph: ir.Model, io: ModelIO, pixels: np.ndarray) -> Iterator[Check]:
+    probe = graph.clone()
+    norm = next((node for node in probe.graph if node.op_type == "BatchNormalization"), None)
+    if norm is None or (variance := array(norm.inputs[4])) is None:
+        return
+    probe.graph.outputs[:] = inputs(norm)[:1]
+    session, alive = Session(ir.to_proto(tidy(probe)).SerializeToString()), variance > 1e-4 * np.median(variance)
+
+    def misfit(one: ModelIO) -> float:
+        found = _run(session, one, pixels)[..., ::2, ::2].var(axis=(0, 2, 3))
+        return float(abs(np.log(found[alive].clip(1e-30) / variance[alive])).mean() / 2)
+
+    fits = {other: misfit(other) for other in _others(io) if other.bgr == io.bgr}
+    best = min(fits, key=fits.__getitem__)
+    # Unusual pictures fit no normalisation well, and that is no fault.
+    check = Check(_NAME, "misfit to the first batch norm", misfit(io), round(max(_MISFIT, 2 * fits[best]), 2))
+    yield replace(check, note=f"{_options(best)} gives {fits[best]:.2f}") if check.failed else check

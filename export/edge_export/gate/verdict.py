@@ -1,0 +1,62 @@
+"""What the gate found for one model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from edge_runtime.parity.checks import Check, more_needed
+from edge_train.data.samples import Sample
+
+
+@dataclass(frozen=True)
+class Variant:
+    precision: str
+    size: int
+    accuracy: float | None
+    latency_ms: float
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    sample: Sample
+    before: str
+    after: str
+    change: str = ""
+    """What a user would see differently, if anything."""
+
+
+@dataclass
+class Verdict:
+    task: str
+    pictures: int
+    photos: int
+    """The pictures, with variants of one photo counted as one."""
+    data: str
+    metric: str
+    provenance: dict[str, Any]
+    terms: str
+    reference: str = "original"
+    accuracy: float | None = None
+    """The reference's, where there are labels."""
+    checks: list[Check] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    variants: list[Variant] = field(default_factory=list)
+    changes: dict[str, Any] = field(default_factory=dict)
+    """These and the disagreements are of the most compressed variant."""
+    disagreements: list[Disagreement] = field(default_factory=list)
+
+    def add(self, precision: str, checks: Iterable[Check]) -> None:
+        self.checks += [replace(check, precision=precision) for check in checks]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    @property
+    def failed(self) -> bool:
+        """A verdict that is neither has too few pictures."""
+        return any(check.failed for check in self.checks)
+
+    @property
+    def more_needed(self) -> int:
+        return 0 if self.failed else more_needed(self.checks, self.photos)

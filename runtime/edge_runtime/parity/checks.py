@@ -1,0 +1,99 @@
+"""A measurement against its limit. It passes only if the pictures show that the limit holds beyond them too."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+_Z = 1.645  # Each bound is one-sided, at 95%.
+_FEWEST_TRIALS, _MOST_GROWTH = 20, 1000
+
+
+@dataclass(frozen=True)
+class Check:
+    comparison: str
+    measure: str
+    value: float
+    limit: float
+    is_minimum: bool = False
+    note: str = ""
+    precision: str = ""
+    """The variant that it is about, if it is about one."""
+    low: float | None = None
+    high: float | None = None
+    """With `low`, the confidence bounds on the value for such pictures at large. None if the value is exact."""
+    growth: float = 1
+    """How many times as many pictures would settle it, if the value stayed."""
+
+    @property
+    def failed(self) -> bool:
+        """NaN fails either way."""
+        return not (self.value >= self.limit if self.is_minimum else self.value <= self.limit)
+
+    @property
+    def passed(self) -> bool:
+        return not self.failed and (self.high is None or self.high <= self.limit)
+
+    @property
+    def result(self) -> str:
+        return "pass" if self.passed else "FAIL" if self.failed else "UNSETTLED"
+
+    @property
+    def bound(self) -> str:
+        return f"{'≥' if self.is_minimum else '≤'} {self.limit:g}"
+
+    def as_measured(self) -> "Check":
+        """Judged by its value alone."""
+        return replace(self, low=None, high=None, growth=1)
+
+
+def rate_bounds(share: float, trials: float) -> tuple[float, float]:
+    """Wilson's score interval."""
+    spread = _Z * math.sqrt(max(0, share * (1 - share)) * trials + _Z**2 / 4)
+    return max(0, (share * trials + _Z**2 / 2 - spread) / (trials + _Z**2)), (share * trials + _Z**2 / 2 + spread) / (
+        trials + _Z**2
+    )
+
+
+def rate(comparison: str, measure: str, hits: float, trials: float, limit: float, note: str = "") -> Check:
+    """One hit in a few trials is no verdict. It fails on a bound above the limit, or on enough trials to tell."""
+    share = min(1, hits / trials) if trials else 0.0
+    low, high = rate_bounds(share, trials)
+    value = share if low > limit else hits / max(trials, _FEWEST_TRIALS)
+    growth = _growth(lambda times: rate_bounds(share, times * max(trials, 1))[1] <= limit)
+    return Check(comparison, measure, float(value), limit, note=note, low=low, high=high, growth=growth)
+
+
+def mean(comparison: str, measure: str, values: np.ndarray, weights: np.ndarray, limit: float, note: str = "") -> Check:
+    count = float(weights.sum())
+    value = float((values * weights).sum() / count)
+    deviation = math.sqrt(((values - value) ** 2 * weights).sum() / max(count - 1, 1e-3))
+
+    def margin(times: float) -> float:
+        student = _Z + (_Z**3 + _Z) / (4 * max(times * count - 1, 0.1))  # Close to Student's t.
+        return student * deviation / math.sqrt(times * count)
+
+    growth = _growth(lambda times: value + margin(times) <= limit)
+    return Check(
+        comparison, measure, value, limit, note=note, low=value - margin(1), high=value + margin(1), growth=growth
+    )
+
+
+def _growth(is_settled: Callable[[float], bool]) -> float:
+    times = 1.0
+    while not is_settled(times) and times < _MOST_GROWTH:
+        times *= 1.1
+    return times
+
+
+def more_needed(checks: Iterable[Check], photos: float) -> int:
+    """About how many more photos would settle those that are unsettled."""
+    growth = max((check.growth for check in checks if not check.passed and not check.failed), default=1)
+    return 0 if growth == 1 else int(float(f"{max(10, photos * (growth - 1)):.2g}"))
+
+
+def log_odds(probabilities: np.ndarray, resolution: float = 1e-4) -> np.ndarray:
+    """Of probabilities no nearer to 0 or 1 than `resolution`: beyond it, fast exponentials disagree."""
+    bounded = probabilities.astype(np.float64).clip(resolution, 1 - resolution)
+    return np.log(bounded / (1 - bounded))

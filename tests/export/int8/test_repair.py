@@ -1,0 +1,42 @@
+import json
+from dataclasses import replace
+
+from edge_export import export
+from support.commands import run
+
+
+def with_an_outlier_channel(checkpoint):
+    """The same function, with one channel between two layers so large that int8 leaves the others nothing."""
+    weights = {name: array.copy() for name, array in checkpoint.weights.items()}
+    channel = weights["blocks.0.norm.bias"].argmax()
+    for name in ("blocks.0.norm.weight", "blocks.0.norm.bias"):
+        weights[name][channel] *= 1000
+    weights["blocks.1.conv.weight"][:, channel] /= 1000
+    return replace(checkpoint, weights=weights)
+
+
+def test_int8_repairs_itself_with_the_fewest_float_layers(album, tmp_path):
+    (verdict,) = export(with_an_outlier_channel(album), out=tmp_path / "bundle", quantize="int8").verdicts
+    assert verdict.passed
+    assert verdict.provenance["int8"]["rejected"]
+    assert set(verdict.provenance["int8"]["float_layers"]) == {"conv2d_1.w_0", "conv2d_2.w_0"}
+    assert "conv2d_2.w_0" in (tmp_path / "bundle/report/parity.html").read_text()
+
+
+def test_without_the_repair_the_first_recipe_is_the_last(album, trained, tmp_path):
+    replace(with_an_outlier_channel(album), lists=None).save(tmp_path / "model")
+    pictures = ["--data", trained["album"] / "valid.txt", "--calibration", trained["album"] / "train.txt"]
+    arguments = [
+        tmp_path / "model",
+        "--quantize",
+        "int8",
+        "--no-repair",
+        *pictures,
+        "--out",
+        tmp_path / "out",
+        "--json",
+    ]
+    (model,) = json.loads(run("edge-export", *arguments, status=1).stdout)["models"]
+    assert model["provenance"]["int8"] == {"calibration": "avg", "float_layers": [], "pictures": 64, "rejected": []}
+    assert model["pictures"] == len((trained["album"] / "valid.txt").read_text().splitlines())
+    assert not (tmp_path / "out").exists()
