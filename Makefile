@@ -8,7 +8,7 @@ RUNTIME = .venv-runtime/bin
 DETECTOR_OPTION = $(if $(DETECTOR),--face-detector "$(DETECTOR)")
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: demo test test-export test-train test-runtime lint gpu-train gpu-runtime
+.PHONY: demo test test-export test-train test-runtime lint gpu-train gpu-runtime openvino-runtime
 
 demo: .venv/export.done
 	$(EXPORT)/edge-export --quantize int8 $(DETECTOR_OPTION)
@@ -51,7 +51,13 @@ gpu-runtime:
 	$(VENV) .venv-gpu-runtime
 	.venv-gpu-runtime/bin/pip install .
 	.venv-gpu-runtime/bin/pip uninstall --yes onnxruntime onnxruntime-gpu
-	.venv-gpu-runtime/bin/pip install onnxruntime-gpu
+	.venv-gpu-runtime/bin/pip install "onnxruntime-gpu[cuda,cudnn]"
+
+openvino-runtime:
+	$(VENV) .venv-openvino
+	.venv-openvino/bin/pip install .
+	.venv-openvino/bin/pip uninstall --yes onnxruntime onnxruntime-openvino
+	.venv-openvino/bin/pip install onnxruntime-openvino
 
 .venv/export.done: pyproject.toml
 	$(VENV) .venv

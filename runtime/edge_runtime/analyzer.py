@@ -1,6 +1,7 @@
 """The Python API: a bundle on a device."""
 
 import hashlib
+import logging
 import os
 import threading
 from collections.abc import Iterable, Iterator
@@ -9,18 +10,19 @@ import numpy as np
 from PIL import Image
 
 from edge_runtime.bundle import PRECISIONS, Bundle
-from edge_runtime.errors import BundleError, ImageError
+from edge_runtime.errors import BundleError, DeviceError, ImageError
 from edge_runtime.faces import detector
 from edge_runtime.faces.alignment import cut_frame
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.pictures.decoding import Need, Picture, Source, decode, long_side
 from edge_runtime.results import Result
-from edge_runtime.sessions import Session, choose_device
+from edge_runtime.sessions import Session, candidates, provider_of
+from edge_runtime.self_test import SelfTest, self_test
 from edge_runtime.tasks.age import AGE, MIN_CONFIDENCE, Face
 from edge_runtime.tasks.album import ALBUM, Tags
 from edge_runtime.tasks.base import Answer, Task
 
-_PREFERRED = {"cpu": ("int8", "float", "fp16"), "cuda": ("fp16", "float", "int8")}
+log = logging.getLogger(__name__)
 
 
 class Analyzer:
@@ -43,11 +45,40 @@ class Analyzer:
             raise ValueError("threads must be at least 1")
         self.bundle = Bundle.open(bundle)
         self.threads = threads or available_cpus()
-        any_model = next(iter(self.bundle.models.values()))
-        self.device = choose_device(device, lambda: self.bundle.read(next(iter(any_model.variants.values()))))
-        self._precisions = _PREFERRED[self.device] if precision == "auto" else (precision,)
-        self._sessions: dict[str, Session] = {}
         self._lock = threading.Lock()
+        *hopeful, last = candidates(device)
+        for candidate in hopeful:
+            try:
+                self._start(candidate, precision)
+                return
+            except DeviceError as error:
+                log.warning("%s", error)
+        self._start(last, precision)
+
+    def _start(self, device: str, precision: str) -> None:
+        """An accelerator counts as started once it has run each model, and given the answers that the export did."""
+        provider, _ = provider_of(device)
+        wanted = provider.precisions if precision == "auto" else (precision,)
+        self.device, self._sessions = device, dict[str, Session]()
+        self._precisions = dict.fromkeys(self.bundle.models, wanted)
+        if provider.behind is None:
+            return
+        for task, model in self.bundle.models.items():
+            for variant in (variant for variant in wanted if variant in model.variants):
+                self._precisions[task] = (variant,)
+                if (test := self.self_test(task)).passed:
+                    break
+                del self._sessions[model.variants[variant]]
+            else:
+                self.precision(task)
+                found = f"{test.difference:.3f}, over the limit of {test.limit}"
+                raise DeviceError(f"{device} gives other answers for the {test.precision} {task} model ({found})")
+        if self.bundle.detector:
+            self.detector.detect(np.zeros((32, 32, 3), np.uint8))
+
+    def self_test(self, task: str) -> SelfTest:
+        """One classifier, in the precision that is used."""
+        return self_test(self.bundle, task, self.precision(task), self._session(self._file(task)))
 
     def predict(self, task: Task[Answer], source: Source) -> Answer:
         """Any task's answer for a picture as a whole."""
@@ -99,10 +130,10 @@ class Analyzer:
 
     def precision(self, task: str) -> str:
         variants = self.bundle.model(task).variants
-        if chosen := next((precision for precision in self._precisions if precision in variants), None):
+        if chosen := next((precision for precision in self._precisions[task] if precision in variants), None):
             return chosen
         raise BundleError(
-            f"{self.bundle.folder}: has no {self._precisions[0]} {task} model, only {', '.join(variants)}"
+            f"{self.bundle.folder}: has no {self._precisions[task][0]} {task} model, only {', '.join(variants)}"
         )
 
     def need(self, *, tags: bool = False, faces: bool = False, search_side: int = detector.SEARCH_SIDE) -> Need:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_runtime.analyzer import Analyzer
+from edge_runtime.bundle import Bundle
 from edge_runtime.parity.checks import log_odds
 from edge_runtime.sessions import Session
 
@@ -25,11 +25,8 @@ class SelfTest:
         return self.difference <= self.limit
 
 
-def self_test(analyzer: Analyzer, task: str) -> SelfTest:
-    """One classifier, in the precision that the analyzer uses."""
-    bundle, model, precision = analyzer.bundle, analyzer.bundle.model(task), analyzer.precision(task)
-    stored = np.load(io.BytesIO(bundle.read(model.self_test)))
-    session = Session(bundle.read(model.variants[precision]), analyzer.device)
+def self_test(bundle: Bundle, task: str, precision: str, session: Session) -> SelfTest:
+    stored = np.load(io.BytesIO(bundle.read(bundle.model(task).self_test)))
     found = np.stack([session.predict(pixels) for pixels in stored["pixels"]])
     difference = np.sqrt(np.mean((log_odds(found) - log_odds(stored[precision])) ** 2))
     return SelfTest(task, precision, float(difference), float(stored.get(f"{precision}_limit", TOLERANCES[precision])))

@@ -1,18 +1,79 @@
-"""ONNX Runtime sessions, on the device that was really obtained."""
+"""ONNX Runtime sessions, on the execution provider that was really obtained."""
 
 import contextlib
-import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from edge_runtime.errors import BundleError, DeviceError
 
-DEVICES = ("auto", "cpu", "cuda")
-_CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
-log = logging.getLogger(__name__)
+
+@dataclass(frozen=True)
+class Provider:
+    name: str
+    """ONNX Runtime's."""
+    package: str
+    """The build of ONNX Runtime that has it."""
+    precisions: tuple[str, ...]
+    """The best first."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    behind: str | None = None
+    """The provider that takes the operators which this one leaves."""
+    is_cuda: bool = False
+    """Then it takes a device number, and needs NVIDIA's libraries."""
+    is_automatic: bool = True
+
+
+# In the order in which `auto` tries them.
+PROVIDERS = {
+    # TF32 keeps 10 bits of mantissa, so its answers would not be the ones that the gate passed.
+    "cuda": Provider(
+        "CUDAExecutionProvider",
+        "onnxruntime-gpu[cuda,cudnn]",
+        ("fp16", "float", "int8"),
+        {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"},
+        "cpu",
+        is_cuda=True,
+    ),
+    # It builds an engine for each model at every start, which can take minutes.
+    "tensorrt": Provider(
+        "TensorrtExecutionProvider", "onnxruntime-gpu[cuda,cudnn]", ("fp16", "float"), {}, "cuda", True, False
+    ),
+    # Left alone, it computes in bfloat16 wherever the CPU can. Its int8 often fails the self-test, and then the CPU's
+    # int8 is quicker than its float.
+    "openvino": Provider(
+        "OpenVINOExecutionProvider",
+        "onnxruntime-openvino",
+        ("int8", "float", "fp16"),
+        {"device_type": "CPU", "load_config": '{"CPU": {"INFERENCE_PRECISION_HINT": "f32"}}'},
+        "cpu",
+        is_automatic=False,
+    ),
+    "cpu": Provider("CPUExecutionProvider", "onnxruntime", ("int8", "float", "fp16")),
+}
+DEVICES = "|".join(["auto", *(name + "[:N]" * provider.is_cuda for name, provider in reversed(PROVIDERS.items()))])
+
+
+def provider_of(device: str) -> tuple[Provider, int]:
+    """With the device's number. Raises ValueError."""
+    name, colon, number = device.partition(":")
+    if name not in PROVIDERS or (colon and not (PROVIDERS[name].is_cuda and number.isdecimal())):
+        raise ValueError(f"the device must be {DEVICES}, not {device!r}")
+    return PROVIDERS[name], int(number or 0)
+
+
+def candidates(device: str) -> list[str]:
+    """The devices to try for a request, the best first."""
+    import onnxruntime
+
+    if device != "auto":
+        provider_of(device)
+        return [device]
+    built = onnxruntime.get_available_providers()
+    return [name for name, provider in PROVIDERS.items() if provider.is_automatic and provider.name in built]
 
 
 class Session:
@@ -26,45 +87,34 @@ class Session:
         options.log_severity_level = 3
         for key, value in (settings or {}).items():
             options.add_session_config_entry(key, value)
-        providers: list[Any] = [_CPU]
-        if device == "cuda":
-            if _CUDA not in onnxruntime.get_available_providers():
-                raise DeviceError("this ONNX Runtime is a CPU build: install onnxruntime-gpu (docs/install.md)")
+        provider, number = provider_of(device)
+        if provider.name not in onnxruntime.get_available_providers():
+            raise DeviceError(f"this ONNX Runtime has no {device}: install {provider.package} (docs/install.md)")
+        if provider.is_cuda:
             with contextlib.redirect_stdout(sys.stderr):
                 onnxruntime.preload_dlls()
-            # TF32 keeps 10 bits of mantissa, so its answers would not be the ones that the gate passed.
-            providers.insert(0, (_CUDA, {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}))
+        chain = [provider]
+        while behind := chain[-1].behind:
+            chain.append(PROVIDERS[behind])
+        providers = [(one.name, {**one.options, **({"device_id": number} if one.is_cuda else {})}) for one in chain]
         try:
             self._session = onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)
         except Exception as error:  # Its exceptions share no base class.
-            if device == "cuda":
-                raise DeviceError(f"CUDA did not start: {error}") from error
+            if provider.behind:
+                raise DeviceError(f"{device} did not start: {error}") from error
             raise BundleError(f"ONNX Runtime {onnxruntime.__version__} cannot load the model: {error}") from error
-        if device == "cuda" and _CUDA not in self._session.get_providers():
-            raise DeviceError("CUDA did not start: check the driver, and the CUDA and cuDNN that onnxruntime-gpu needs")
-        self._input = self._session.get_inputs()[0].name
+        if provider.name not in self._session.get_providers():
+            raise DeviceError(f"{device} did not start: check the driver and the libraries that {provider.package} needs")
+        self._input, self._device = self._session.get_inputs()[0].name, device if provider.behind else None
 
     def run(self, batch: np.ndarray, outputs: list[str] | None = None) -> list[np.ndarray]:
-        return self._session.run(outputs, {self._input: batch})
+        try:
+            return self._session.run(outputs, {self._input: batch})
+        except Exception as error:
+            if self._device:  # CUDA starts without cuDNN, or on a card that is too old, and fails only here.
+                raise DeviceError(f"{self._device} cannot run the model: {error}") from error
+            raise
 
     def predict(self, pixels: np.ndarray) -> np.ndarray:
         """A classifier's probabilities for one picture's pixels."""
         return self.run(pixels[None])[0][0]
-
-
-def choose_device(device: str, probe: Callable[[], bytes]) -> str:
-    """`cpu` or `cuda`. CUDA is tried on the model that `probe` reads: being listed does not mean that it starts."""
-    import onnxruntime
-
-    if device not in DEVICES:
-        raise ValueError(f"the device must be one of {', '.join(DEVICES)}, not {device!r}")
-    if device == "cpu" or (device == "auto" and _CUDA not in onnxruntime.get_available_providers()):
-        return "cpu"
-    try:
-        Session(probe(), "cuda")
-    except DeviceError as error:
-        if device == "cuda":
-            raise
-        log.warning("%s", error)
-        return "cpu"
-    return "cuda"

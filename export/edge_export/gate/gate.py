@@ -21,7 +21,6 @@ from edge_runtime.bench import median_seconds
 from edge_runtime.bundle import PRECISIONS, Bundle
 from edge_runtime.parity.checks import Check
 from edge_runtime.parity.limits import Limits
-from edge_runtime.self_test import self_test
 from edge_runtime.sessions import Session
 from edge_train.data.images import pixel_batches
 from edge_train.data.samples import Sample
@@ -88,7 +87,7 @@ def run_gate(
         verdict.add(precision, [comparison.against_constant(f"{precision} against a constant", answers, targets)])
         if precision == "int8":
             verdict.add(precision, _int8_checks(analyzer, comparison, pictures.first(_STATIC_INT8_PICTURES), answers))
-        test = self_test(analyzer, task)
+        test = analyzer.self_test(task)
         verdict.add(precision, [Check(f"{precision} self-test", "difference", test.difference, test.limit)])
         verdict.accuracy = comparison.accuracy(expected, targets)
         verdict.variants.append(measured(bundle, task, precision, comparison.accuracy(answers, targets)))

@@ -12,9 +12,15 @@ from edge_runtime.bundle import PRECISIONS
 from edge_runtime.console import options, user_errors
 from edge_runtime.files import find_images
 from edge_runtime.memory import keep_freed_memory
-from edge_runtime.sessions import DEVICES
+from edge_runtime.sessions import DEVICES, provider_of
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
+
+
+def _device(text: str) -> str:
+    if text.lower() != "auto":
+        provider_of(text.lower())
+    return text.lower()
 
 
 def with_analyzer(command: Callable[..., None]) -> Callable[..., None]:
@@ -22,7 +28,7 @@ def with_analyzer(command: Callable[..., None]) -> Callable[..., None]:
 
     @options(
         click.option("--bundle", default="bundle", show_default=True, type=click.Path(), metavar="DIR"),
-        click.option("--device", default="auto", show_default=True, type=click.Choice(DEVICES, False)),
+        click.option("--device", default="auto", show_default=True, metavar=DEVICES, type=_device),
         click.option("--precision", default="auto", show_default=True, type=click.Choice(["auto", *PRECISIONS], False)),
         click.option("--threads", type=click.IntRange(1, 1024), help="In all, with decoding.  [default: the CPUs]"),
     )

@@ -13,7 +13,6 @@ from edge_runtime.cli.common import expand, json_option, with_analyzer
 from edge_runtime.console import table
 from edge_runtime.errors import EdgeError
 from edge_runtime.parity.checks import more_needed
-from edge_runtime.self_test import self_test
 from edge_runtime.tasks.age import AGE
 
 
@@ -32,7 +31,7 @@ def check(analyzer: Analyzer, against: Path | None, as_json: bool) -> None:
         if (analyzer.bundle.folder / name).exists():
             analyzer.bundle.read(name)
     analyzer.load(faces=analyzer.bundle.detector is not None and AGE.name in analyzer.bundle.models)
-    tests = [self_test(analyzer, task) for task in analyzer.bundle.models]
+    tests = [analyzer.self_test(task) for task in analyzer.bundle.models]
     if as_json:
         click.echo("\n".join(json.dumps({**asdict(test), "passed": test.passed}) for test in tests))
     else:
