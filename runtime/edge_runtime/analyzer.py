@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 from PIL import Image
@@ -16,8 +16,8 @@ from edge_runtime.faces.alignment import cut_frame
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.pictures.decoding import Need, Picture, Source, decode, long_side
 from edge_runtime.results import Result
-from edge_runtime.sessions import Session, candidates, provider_of
 from edge_runtime.self_test import SelfTest, self_test
+from edge_runtime.sessions import Session, candidates, provider_of
 from edge_runtime.tasks.age import AGE, MIN_CONFIDENCE, Face
 from edge_runtime.tasks.album import ALBUM, Tags
 from edge_runtime.tasks.base import Answer, Task
@@ -38,12 +38,13 @@ class Analyzer:
         device: str = "auto",
         precision: str = "auto",
         threads: int | None = None,
+        thresholds: Mapping[str, float] | None = None,
     ) -> None:
         if precision not in ("auto", *PRECISIONS):
             raise ValueError(f"the precision must be auto or one of {', '.join(PRECISIONS)}, not {precision!r}")
         if threads is not None and threads < 1:
             raise ValueError("threads must be at least 1")
-        self.bundle = Bundle.open(bundle)
+        self.bundle = Bundle.open(bundle).with_thresholds(thresholds or {})
         self.threads = threads or available_cpus()
         self._lock = threading.Lock()
         *hopeful, last = candidates(device)

@@ -3,12 +3,12 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from edge_runtime.errors import BundleError
+from edge_runtime.errors import BundleError, CallError
 from edge_runtime.pictures.preprocessing import Preprocessing
 
 VERSION = 1
@@ -133,6 +133,25 @@ class Bundle:
 
     def _fault(self, name: str, fault: str) -> BundleError:
         return BundleError(f"{self.folder / name}: {fault}. Copy or export the bundle again")
+
+    def with_thresholds(self, chosen: Mapping[str, float]) -> "Bundle":
+        """In place of those labels' own. The labels may be in any letter case."""
+        wanted, models = {label.strip().casefold(): value for label, value in chosen.items()}, dict(self.models)
+        known = [
+            label
+            for model in models.values()
+            for label, own in zip(model.labels, model.thresholds, strict=False)
+            if own is not None
+        ]
+        for label, value in chosen.items():
+            if label.strip().casefold() not in map(str.casefold, known):
+                raise CallError(f"there is no tag {label!r} to set a threshold for. There are: {', '.join(known)}")
+            if not 0 <= value <= 1:
+                raise CallError(f"the threshold of {label} must be between 0 and 1")
+        for task, model in models.items():
+            pairs = zip(model.labels, model.thresholds, strict=False)
+            models[task] = replace(model, thresholds=tuple(wanted.get(label.casefold(), own) for label, own in pairs))
+        return replace(self, models=models)
 
     def model(self, task: str) -> Classifier:
         if task not in self.models:

@@ -13,6 +13,10 @@ class ImageError(EdgeError):
     """One picture cannot be read."""
 
 
+class PassingFault(ImageError):
+    """One picture cannot be read now, through no fault of its own."""
+
+
 class BundleError(EdgeError):
     """A bundle is damaged, too new, or lacks what was asked of it."""
 

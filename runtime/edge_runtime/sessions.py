@@ -104,7 +104,9 @@ class Session:
                 raise DeviceError(f"{device} did not start: {error}") from error
             raise BundleError(f"ONNX Runtime {onnxruntime.__version__} cannot load the model: {error}") from error
         if provider.name not in self._session.get_providers():
-            raise DeviceError(f"{device} did not start: check the driver and the libraries that {provider.package} needs")
+            raise DeviceError(
+                f"{device} did not start: check the driver and the libraries that {provider.package} needs"
+            )
         self._input, self._device = self._session.get_inputs()[0].name, device if provider.behind else None
 
     def run(self, batch: np.ndarray, outputs: list[str] | None = None) -> list[np.ndarray]:

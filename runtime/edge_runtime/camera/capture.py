@@ -1,13 +1,17 @@
-"""Frames from a file, a device or a stream, through OpenCV."""
+"""Frames from a file, a device or a stream, through PyAV."""
 
+import contextlib
 import logging
 import queue
 import threading
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from edge_runtime.camera.opencv import cv2
+import av
+
+from edge_runtime import video
 from edge_runtime.camera.sources import SourceError, VideoSource
 from edge_runtime.camera.watcher import Pace
 from edge_runtime.pictures.decoding import Pixels
@@ -26,31 +30,39 @@ class Connection:
     reason: str = ""
 
 
-def _open(source: VideoSource, stall_seconds: float = STALL_SECONDS) -> "cv2.VideoCapture":
+def _open(source: VideoSource, stall_seconds: float = STALL_SECONDS) -> Any:
+    """FFmpeg's errors hold the whole address, passwords included, so none may be shown."""
+    if source.kind == "file":
+        return video.open_file(source.target)
     if source.kind == "device":
-        return cv2.VideoCapture(source.target, cv2.CAP_V4L2)
-    # Timeouts work only here, not through set(). Each further decoder thread would hold a frame back.
-    timeout = round(1000 * stall_seconds)
-    settings = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, timeout, cv2.CAP_PROP_READ_TIMEOUT_MSEC, timeout]
-    return cv2.VideoCapture(source.target, cv2.CAP_FFMPEG, [*settings, cv2.CAP_PROP_N_THREADS, 1])
+        return av.open(source.target, format="v4l2", timeout=stall_seconds)
+    # Without a limit, FFmpeg studies a stream for five seconds before it gives a frame.
+    options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000", "fpsprobesize": "0"}
+    return av.open(source.target, options=options, timeout=stall_seconds, metadata_errors="replace")
+
+
+def _frames(container: Any) -> Iterator[Any]:
+    """A damaged packet costs its own frame, and no more."""
+    for packet in container.demux(video.only_video(container)):
+        with contextlib.suppress(av.InvalidDataError):
+            yield from packet.decode()
 
 
 def file_frames(source: VideoSource, fps: float = 0) -> Iterator[tuple[Pixels, float]]:
-    """Frames with the file's own times, at most `fps` a second. The others are not even converted to BGR."""
-    capture, pace, last = _open(source), Pace(fps), None
-    try:
-        rate = capture.get(cv2.CAP_PROP_FPS) if capture.get(cv2.CAP_PROP_FPS) > 0 else 25
-        while capture.grab():
-            stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            last = stamp if last is None or stamp > last else last + 1 / rate  # Bare H.264 has no times.
-            if pace.admits(last) and (frame := capture.retrieve()[1]) is not None:
-                yield Pixels(frame, "bgr"), last
-        if last is None:
-            raise SourceError(f"{source.name}: not a video that can be read")
-        if (duration := capture.get(cv2.CAP_PROP_FRAME_COUNT) / rate) > last + 2:
-            log.warning("%s: its pictures end at %.1f s of %.1f s. It may be cut short", source.name, last, duration)
-    finally:
-        capture.release()
+    """Frames with the file's own times, at most `fps` a second. The others are not even converted to RGB."""
+    pace, convert, last, duration = Pace(fps), video.Converter(), None, 0.0
+    with contextlib.suppress(*video.FAULTS), _open(source) as container:
+        stream, duration = video.only_video(container), (container.duration or 0) / 1e6
+        start, step = float((stream.start_time or 0) * stream.time_base), 1 / float(stream.guessed_rate or 25)
+        for frame in _frames(container):
+            stamp = (frame.time or 0) - start
+            last = stamp if last is None or stamp > last else last + step  # Bare H.264 has no times.
+            if pace.admits(last):
+                yield convert(frame), last
+    if last is None:
+        raise SourceError(f"{source.name}: not a video that can be read")
+    if duration > last + 2:
+        log.warning("%s: its pictures end at %.1f s of %.1f s. It may be cut short", source.name, last, duration)
 
 
 def live_frames(
@@ -58,11 +70,12 @@ def live_frames(
 ) -> Generator[tuple[Pixels, float] | Connection, None, None]:
     """Without end: each change of the connection, and whenever the caller is ready, the next frame to arrive."""
     if source.kind == "device":
-        probe = _open(source)
-        is_camera = probe.isOpened()
-        probe.release()
-        if not is_camera:
-            raise SourceError(f"{source.name}: cannot be opened as a camera. Is it in use, or closed to this user?")
+        try:
+            _open(source).close()
+        except video.FAULTS:
+            raise SourceError(
+                f"{source.name}: cannot be opened as a camera. Is it in use, or closed to this user?"
+            ) from None
     reader, is_up = _Reader(source, fps, stall_seconds), None
     reader.start()
     try:
@@ -100,34 +113,27 @@ class _Reader(threading.Thread):
     def run(self) -> None:
         delay = _FIRST_RETRY
         while not self.stopping.is_set():
-            capture = _open(self._source, self._stall_seconds)
-            opened = time.monotonic()
-            try:
-                reason = self._read(capture) if capture.isOpened() else "cannot connect: check the address and password"
-            except cv2.error:
-                reason = "the decoder failed"  # Its own message could hold the address.
+            opened, reason = time.monotonic(), "cannot connect: check the address and password"
+            with contextlib.suppress(*video.FAULTS), _open(self._source, self._stall_seconds) as container:
+                opened, reason = time.monotonic(), self._read(container)
+                self.items.put(Connection(False, time.time(), reason))  # Now, since closing can take long too.
             self.items.put(Connection(False, time.time(), reason))
-            capture.release()
             if self.last_frame - opened > _SETTLED_SECONDS:
                 delay = _FIRST_RETRY
             self.stopping.wait(delay)
             delay = min(2 * delay, _LONGEST_RETRY)
 
-    def _read(self, capture: "cv2.VideoCapture") -> str:
-        while not self.stopping.is_set():
-            asked = time.monotonic()
-            grabbed = capture.grab()
-            # After a timeout OpenCV reports success, with an old frame from the decoder.
-            if time.monotonic() - asked > 0.95 * self._stall_seconds:
-                return "stalled"
-            if not grabbed:
-                return "the stream ended"
-            self.last_frame, now = time.monotonic(), time.time()
-            if (
-                self.wanted.is_set()
-                and self._pace.admits(self.last_frame)
-                and (frame := capture.retrieve()[1]) is not None
-            ):
-                self.wanted.clear()
-                self.items.put((Pixels(frame, "bgr"), now))
-        return "stopped"
+    def _read(self, container: Any) -> str:
+        """Why it ended."""
+        convert, asked = video.Converter(), time.monotonic()
+        with contextlib.suppress(*video.FAULTS):
+            for frame in _frames(container):
+                # After a timeout FFmpeg can still hand over a frame from before it.
+                if self.stopping.is_set() or time.monotonic() - asked > 0.95 * self._stall_seconds:
+                    break
+                self.last_frame, now = time.monotonic(), time.time()
+                if self.wanted.is_set() and self._pace.admits(self.last_frame):
+                    self.wanted.clear()
+                    self.items.put((convert(frame), now))
+                asked = time.monotonic()
+        return "stalled" if time.monotonic() - asked > 0.95 * self._stall_seconds else "the stream ended"

@@ -56,10 +56,13 @@ class Track:
 class Tracker:
     def __init__(self, agree: int) -> None:
         self.tracks: list[Track] = []
+        self.departed: list[Track] = []
+        """The reported faces that the last update gave up."""
         self._agree, self._numbered = agree, 0
 
     def update(self, sightings: Sequence[Sighting], is_repeat: bool) -> Iterator[Track]:
         """The tracks that have news. A repeated result confirms a face, but says nothing new about its age."""
+        known = [track for track in self.tracks if track.number]
         for track in self.tracks:
             track.missed += 1
         for sighting, track in zip(sightings, self._match(sightings), strict=True):
@@ -70,6 +73,7 @@ class Tracker:
                 yield track
         # A known face outlives a blink of the detector. One that was never confirmed does not.
         self.tracks = [t for t in self.tracks if t.missed <= (3 * self._agree if t.number else 0)]
+        self.departed = [track for track in known if all(track is not other for other in self.tracks)]
 
     def _match(self, sightings: Sequence[Sighting]) -> list[Track]:
         """Nearest pairs first. A sighting with no track in reach starts one."""

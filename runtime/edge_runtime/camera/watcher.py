@@ -2,20 +2,24 @@
 
 import math
 import time as clock
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.camera.motion import ChangeDetector
 from edge_runtime.camera.steady_tags import SteadyTags
 from edge_runtime.camera.tracks import Sighting, Tracker
+from edge_runtime.errors import CallError
 from edge_runtime.parallel import ordered_map
 from edge_runtime.pictures.decoding import Picture, Pixels, decode
 from edge_runtime.tasks.age import expected_age
 from edge_runtime.tasks.album import ALBUM, Tags
 
 Event = dict[str, Any]
+Zone = tuple[float, float, float, float]
+# The picture of a frame or its zone, and where its left and top are in the frame.
+_View = tuple[Picture, int, int]
 _SEARCH_SIDE = 640  # Half the work of a photo's search. In 1080p it finds faces from about 55 pixels.
 MIN_AGE_FACE = 40
 """Narrower faces, in the frame's pixels, are reported without an age."""
@@ -45,14 +49,28 @@ class Watcher:
     """Follows one camera, from one thread. Several watchers may share an Analyzer.
 
     `agree` frames in a row must agree before an event. `fps` caps the frames looked at. With `per_frame`, each of
-    those also gives a `frame` event with its raw results.
+    those also gives a `frame` event with its raw results. `zone` is the only part of the frame to look at: its left,
+    top, width and height, as shares of the frame's. `thresholds` replaces some labels' own.
     """
 
     def __init__(
-        self, analyzer: Analyzer, *, ages: bool = False, agree: int = 3, fps: float = 0, per_frame: bool = False
+        self,
+        analyzer: Analyzer,
+        *,
+        ages: bool = False,
+        agree: int = 3,
+        fps: float = 0,
+        per_frame: bool = False,
+        zone: Zone | None = None,
+        thresholds: Mapping[str, float] | None = None,
     ) -> None:
         if agree < 1 or fps < 0:
             raise ValueError("agree must be at least 1, and fps at least 0")
+        if zone and not (
+            min(zone[:2]) >= 0 and min(zone[2:]) > 0 and max(zone[0] + zone[2], zone[1] + zone[3]) <= 1 + 1e-9
+        ):
+            raise CallError("the zone must have a width and a height, and lie inside the frame")
+        self._zone, self._model = zone, analyzer.bundle.with_thresholds(thresholds or {}).models.get(ALBUM.name)
         self._tagging = not ages or ALBUM.name in analyzer.bundle.models
         analyzer.load(tags=self._tagging, faces=ages)
         self._analyzer, self._ages, self._agree, self._per_frame = analyzer, ages, agree, per_frame
@@ -60,7 +78,7 @@ class Watcher:
         self._forget()
 
     def _forget(self) -> None:
-        model = self._analyzer.bundle.models.get(ALBUM.name)
+        model = self._model
         pairs = zip(model.labels, model.thresholds, strict=True) if model else ()
         self.tags = SteadyTags({label: limit for label, limit in pairs if limit is not None}, self._agree)
         self._changes, self._last = ChangeDetector(), _Result(None, [])
@@ -80,25 +98,32 @@ class Watcher:
         return ((frame, time, self._events(result, time)) for frame, time, result in results)
 
     def interrupt(self, time: float | None = None) -> list[Event]:
-        """Call when the camera is lost. Nothing is known of the scene then, so every tag goes off."""
+        """Call when the camera is lost. Nothing is known of the scene then, so every tag and face goes."""
         now = round(clock.time() if time is None else time, 3)
         events = [{"event": "tag_off", "time": now, "tag": tag, "score": None} for tag in self.tags.on]
+        events += [{"event": "face_left", "time": now, **one.to_json()} for one in self.tracker.tracks if one.number]
         self._forget()
         return events
 
-    def _picture(self, frame: Pixels) -> Picture | None:
+    def _picture(self, frame: Pixels) -> _View | None:
         """None if it is as good as the last one."""
         if not isinstance(frame, Pixels):
             raise TypeError('a frame needs its colour order: pass Pixels(array, "bgr") or Pixels(array, "rgb")')
-        if not self._changes.has_changed(frame.checked()):
+        array, left, top = frame.checked(), 0, 0
+        if self._zone:
+            left, top, width, height = (int(share * array.shape[1 - at % 2]) for at, share in enumerate(self._zone))
+            array = array[top : top + max(1, height), left : left + max(1, width)]
+        if not self._changes.has_changed(array):
             return None
-        return decode(frame, self._analyzer.need(tags=self._tagging, faces=self._ages, search_side=_SEARCH_SIDE))
+        need = self._analyzer.need(tags=self._tagging, faces=self._ages, search_side=_SEARCH_SIDE)
+        return decode(Pixels(array, frame.order), need), left, top
 
-    def _infer(self, picture: Picture | None) -> _Result | None:
-        if picture is None:
+    def _infer(self, view: _View | None) -> _Result | None:
+        if view is None:
             return None
-        analyzer, sightings = self._analyzer, []
-        tags = analyzer.answer(ALBUM, picture) if self._tagging else None
+        analyzer, (picture, left, top), sightings, tags = self._analyzer, view, [], None
+        if self._model:
+            tags = ALBUM.answer(analyzer.classify(ALBUM.name, picture.image), self._model, (0, 0, *picture.size))
         if self._ages:
             found, picture = analyzer.find_faces(picture, _SEARCH_SIDE)
             for hit in found:
@@ -106,7 +131,9 @@ class Watcher:
                     sightings.append(Sighting(hit.box(picture.size), None))
                 elif face := analyzer.estimate(picture, hit):
                     sightings.append(Sighting(face.box, face.output))
-        return _Result(tags, sightings)
+        return _Result(
+            tags, [replace(one, box=(one.box[0] + left, one.box[1] + top, *one.box[2:])) for one in sightings]
+        )
 
     def _events(self, fresh: _Result | None, time: float) -> list[Event]:
         self._last = result = fresh or self._last
@@ -117,6 +144,7 @@ class Watcher:
         for tag, is_on in self.tags.update(scores):
             found.append(("tag_on" if is_on else "tag_off", {"tag": tag, "score": scores[tag]}))
         found += [("face", track.to_json()) for track in self.tracker.update(result.sightings, fresh is None)]
+        found += [("face_left", track.to_json()) for track in self.tracker.departed]
         return [{"event": name, "time": round(time, 3), **fields} for name, fields in found]
 
 

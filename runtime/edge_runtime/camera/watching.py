@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from edge_runtime.camera.capture import STALL_SECONDS, Connection, file_frames, live_frames
-from edge_runtime.camera.recording import Recorder
+from edge_runtime.camera.recording import Recorder, Snapshots, Video
 from edge_runtime.camera.sources import VideoSource
 from edge_runtime.camera.watcher import Event, Watcher
 
@@ -18,9 +18,11 @@ def watch(
     stall_seconds: float = STALL_SECONDS,
     video: Path | None = None,
     snapshots: Path | None = None,
+    snapshot_bytes: float | None = None,
 ) -> Generator[Event, None, None]:
     """A file ends, and a live source never does. No picture is stored unless `video` or `snapshots` is given."""
-    with closing(Recorder(watcher, video, snapshots, fps)) as recorder:
+    saving = (Video(video, fps) if video else None, Snapshots(snapshots, snapshot_bytes) if snapshots else None)
+    with closing(Recorder(watcher, *saving)) as recorder:
         if source.kind == "file":
             for frame, time, events in watcher.feed_all(file_frames(source, fps)):
                 recorder.add(frame, time, events)
@@ -44,4 +46,5 @@ def _watch_live(watcher: Watcher, source: VideoSource, recorder: Recorder, fps: 
                     "source": source.name,
                     "reason": item.reason,
                 }
+                recorder.interrupt()
                 yield from watcher.interrupt(item.time)

@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from edge_runtime.analyzer import Analyzer
-from edge_runtime.cli.common import with_analyzer
+from edge_runtime.cli.common import threshold_option, with_analyzer
 from edge_runtime.console import require_extra
 
 PASSWORD_VARIABLE = "EDGE_CAMERA_PASSWORD"
@@ -22,6 +22,12 @@ _PATH = click.Path(path_type=Path)
 
 class _Stop(BaseException):
     """Raised in the main thread by a signal, wherever it is waiting."""
+
+
+def _zone(text: str) -> tuple[float, ...]:
+    if len(parts := text.replace("%", "").replace(",", " ").split()) != 4:
+        raise ValueError("write four numbers, as in 25,0,50,100 for the middle half")
+    return tuple(float(part) / 100 for part in parts)
 
 
 # Click would repeat a surplus argument in its error, and that may be half of a password with a space in it.
@@ -35,21 +41,30 @@ class _Stop(BaseException):
 @click.option("--password-file", type=click.File(encoding="utf-8-sig"), help=f"Or set {PASSWORD_VARIABLE}.")
 @click.option("--save-video", type=_PATH, metavar="FILE", help="An annotated .mp4, .mkv or .avi.")
 @click.option("--snapshots", type=_PATH, metavar="DIR", help="An annotated picture for each event.")
+@click.option(
+    "--snapshots-limit", type=click.FloatRange(0, min_open=True), metavar="MB", help="Save no more beyond this."
+)
+@click.option("--zone", type=_zone, metavar="LEFT,TOP,WIDTH,HEIGHT", help="Look only there. In percent of the frame.")
+@threshold_option
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
 @with_analyzer
 def watch(analyzer: Analyzer, source: str, ages: bool, fps: float, agree: int, per_frame: bool, **chosen: Any) -> None:
     """Write JSON lines of what a video file, a camera device, or an RTSP or MJPEG address shows."""
     if click.get_current_context().args:
         raise click.UsageError("watch takes one SOURCE. Put quotes around an address")
-    require_extra("camera", "cv2")
+    require_extra("camera", "av")
     from edge_runtime.camera import Watcher, watching
     from edge_runtime.camera.sources import VideoSource
 
     file = chosen["password_file"]
     parsed = VideoSource.parse(source, file.read().rstrip("\r\n") if file else os.environ.get(PASSWORD_VARIABLE))
-    watcher = Watcher(analyzer, ages=ages, agree=agree, per_frame=per_frame)
+    watcher = Watcher(analyzer, ages=ages, agree=agree, per_frame=per_frame, zone=chosen["zone"])
     os.umask(0o077)  # Saved pictures are their owner's alone.
     saving = {"video": chosen["save_video"], "snapshots": chosen["snapshots"]}
+    if megabytes := chosen["snapshots_limit"]:
+        if not chosen["snapshots"]:
+            raise click.UsageError("--snapshots-limit goes with --snapshots")
+        saving["snapshot_bytes"] = 1e6 * megabytes
     try:
         with closing(watching.watch(watcher, parsed, fps=fps, stall_seconds=chosen["timeout"], **saving)) as events:
             _stop_on_signals()

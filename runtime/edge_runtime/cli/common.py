@@ -17,6 +17,18 @@ from edge_runtime.sessions import DEVICES, provider_of
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
 
 
+def _threshold(text: str) -> tuple[str, float]:
+    label, _, value = text.rpartition("=")
+    if not label:
+        raise ValueError("write LABEL=VALUE, as in Person=0.3")
+    return label, float(value.replace(",", "."))
+
+
+threshold_option = click.option(
+    "--threshold", type=_threshold, multiple=True, metavar="LABEL=VALUE", help="In place of the bundle's."
+)
+
+
 def _device(text: str) -> str:
     if text.lower() != "auto":
         provider_of(text.lower())
@@ -36,7 +48,13 @@ def with_analyzer(command: Callable[..., None]) -> Callable[..., None]:
     def wrapper(bundle: str, device: str, precision: str, threads: int | None, **others: Any) -> None:
         keep_freed_memory(128)
         with user_errors():
-            analyzer = Analyzer(bundle, device=device, precision=precision, threads=threads)
+            analyzer = Analyzer(
+                bundle,
+                device=device,
+                precision=precision,
+                threads=threads,
+                thresholds=dict(others.pop("threshold", ())),
+            )
             if device == "auto":
                 click.echo(f"Running on {analyzer.device}", err=True)
             command(analyzer, **others)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edge_runtime.analyzer import Analyzer
-from edge_runtime.cli.common import json_option, with_analyzer
+from edge_runtime.cli.common import json_option, threshold_option, with_analyzer
 from edge_runtime.console import printable, user_errors
 
 if TYPE_CHECKING:
@@ -22,14 +22,15 @@ _index = click.option("--index", required=True, type=click.Path(dir_okay=False),
 @click.command()
 @click.argument("folder")
 @_index
-@click.option("--ages", is_flag=True, help="Keep faces and their ages too.")
+@click.option("--ages/--no-ages", default=None, help="Keep faces and their ages too.  [default: as the last time]")
 @click.option("--xmp", is_flag=True, help="Write the tags to sidecars that Immich and digiKam read.")
 @click.option("--xmp-remove", is_flag=True, help="Take our tags out of the sidecars again.")
 @click.option("--dry-run", is_flag=True, help="List the changes to sidecars, and make none. The index is updated.")
 @click.option("--forget-missing", is_flag=True, help="Also drop the photos of folders that seem unmounted.")
+@threshold_option
 @json_option
 @with_analyzer
-def scan(analyzer: Analyzer, folder: str, index: str, ages: bool, as_json: bool, **flags: bool) -> None:
+def scan(analyzer: Analyzer, folder: str, index: str, ages: bool | None, as_json: bool, **flags: bool) -> None:
     """Bring an index up to date with a folder. Photos are only read."""
     from edge_runtime import library
 
@@ -64,6 +65,8 @@ def _summary(record: dict[str, Any]) -> str:
 @click.option("--any", "any_tags", multiple=True, metavar="LABEL", help="Has at least one of these tags.")
 @click.option("--not", "not_tags", multiple=True, metavar="LABEL", help="Has none of these tags.")
 @click.option("--min-score", type=click.FloatRange(0, 1), help="In place of the thresholds of --tag and --any.")
+@click.option("--name", metavar="WORDS", help="Has these words in its file's or its folders' names.")
+@click.option("--folder", type=click.Path(), metavar="DIR", help="Is below this folder.")
 @click.option("--since", metavar="DATE", help="Taken in or after YYYY, YYYY-MM or YYYY-MM-DD.")
 @click.option("--until", metavar="DATE", help="Taken in or before it.")
 @click.option("--min-age", type=click.FloatRange(0), help="Has a face at least this old,")
@@ -102,14 +105,17 @@ def _row(photo: "Photo") -> str:
 @_index
 @click.option("--out", required=True, type=click.Path(file_okay=False), metavar="DIR")
 @click.option("--size", type=click.IntRange(512, 4096), default=1280, show_default=True, help="Of the large view.")
+@click.option(
+    "--originals/--no-originals", default=None, help="Link to the photos.  [default: if it is beside them and private]"
+)
 @click.option("--threads", type=click.IntRange(1, 1024), help="[default: the CPUs]")
 @json_option
 @user_errors()
-def gallery(index: str, out: str, size: int, threads: int | None, as_json: bool) -> None:
+def gallery(index: str, out: str, size: int, originals: bool | None, threads: int | None, as_json: bool) -> None:
     """Write or update a static site of the index. Open its index.html."""
     from edge_runtime.library import write_gallery
 
-    counts = write_gallery(index, out, size=size, threads=threads, progress=True)
+    counts = write_gallery(index, out, size=size, originals=originals, threads=threads, progress=True)
     click.echo(json.dumps(asdict(counts)) if as_json else _summary(asdict(counts)))
     if counts.unavailable:
         click.echo("Some photos are gone or have changed since the scan, and have no picture. Scan again.", err=True)

@@ -10,7 +10,7 @@ import click
 from PIL import Image
 
 from edge_runtime.analyzer import Analyzer
-from edge_runtime.cli.common import expand, json_option, with_analyzer
+from edge_runtime.cli.common import expand, json_option, threshold_option, with_analyzer
 from edge_runtime.console import options, printable
 from edge_runtime.pictures.decoding import decode, long_side
 from edge_runtime.pictures.drawing import annotate, save_new
@@ -27,6 +27,7 @@ _common = options(
 @click.command()
 @_common
 @click.option("--ages", is_flag=True, help="Find faces and their ages too, from the same decode.")
+@threshold_option
 @with_analyzer
 def tag(analyzer: Analyzer, paths: tuple[str, ...], draw: Path | None, as_json: bool, ages: bool) -> None:
     """Tag pictures. A PATH is a file or a folder."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from edge_runtime.errors import EdgeError
 from edge_runtime.files import exclusive
 
-VERSION = 1
+VERSION = 2
 StrPath = str | os.PathLike[str]
 # Big-endian, because positive floats then compare as their bytes do, and SQL can filter on a slice of the blob.
 SCORE_TYPE = ">f4"
@@ -38,7 +38,17 @@ CREATE TABLE photos (
 CREATE INDEX photos_by_digest ON photos (digest);
 CREATE TABLE folders (path BLOB PRIMARY KEY, identity TEXT NOT NULL, is_mount INTEGER NOT NULL);
 PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {VERSION};
+PRAGMA user_version = 1;
+COMMIT;
+"""
+# A row whose `companions` is null has its date and turn read again, and is not inferred again.
+_TO_VERSION_2 = """
+BEGIN;
+ALTER TABLE photos ADD COLUMN companions TEXT;
+ALTER TABLE photos ADD COLUMN turn INTEGER;
+ALTER TABLE photos ADD COLUMN duration REAL;
+CREATE TABLE roots (path BLOB PRIMARY KEY, ages INTEGER NOT NULL);
+PRAGMA user_version = 2;
 COMMIT;
 """
 
@@ -68,6 +78,10 @@ def below(folder: StrPath) -> tuple[bytes, bytes]:
     """Bounds, for SQL's BETWEEN, of the paths below a folder."""
     prefix = os.fsencode(os.path.realpath(folder)).rstrip(b"/")
     return prefix + b"/", prefix + b"/" + b"\xff" * 256
+
+
+def version_of(database: sqlite3.Connection) -> int:
+    return database.execute("PRAGMA user_version").fetchone()[0]
 
 
 def taggers(database: sqlite3.Connection) -> dict[str, Tagger]:
@@ -103,6 +117,8 @@ def writing(index: StrPath) -> Iterator[sqlite3.Connection]:
                 path.chmod(0o600)
                 database.execute("PRAGMA journal_mode = WAL")
                 database.executescript(_SCHEMA)
+            if version_of(database) == 1:
+                database.executescript(_TO_VERSION_2)
             database.execute("PRAGMA synchronous = NORMAL")
             database.execute("PRAGMA secure_delete = ON")
             yield database
@@ -126,6 +142,6 @@ def _has_schema(database: sqlite3.Connection, index: StrPath) -> bool:
         return False
     if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
         raise LibraryError(f"{index}: is another program's database, not an index")
-    if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
+    if (version := version_of(database)) > VERSION:
         raise LibraryError(f"{index}: format {version} is newer than this edge-album. Upgrade it")
     return True

@@ -1,5 +1,6 @@
 """Telling a deleted photo from one whose disk is away."""
 
+import contextlib
 import os
 import sqlite3
 from collections.abc import Iterable
@@ -12,6 +13,14 @@ from edge_runtime.library.index import below
 def _describe(folder: Path) -> tuple[str, bool]:
     status = folder.stat()
     return f"{status.st_dev} {status.st_ino}", status.st_dev != folder.resolve().parent.stat().st_dev
+
+
+def _described(folders: Iterable[str]) -> dict[Path, tuple[str, bool]]:
+    rows = {}
+    for folder in map(Path, folders):
+        with contextlib.suppress(OSError):
+            rows[folder] = _describe(folder)
+    return rows
 
 
 class Folders:
@@ -42,16 +51,28 @@ class Folders:
         # An empty folder is a bare mount point unless it is the very folder that held the photos.
         return (was_mount and not is_mount) or (is_empty and (folder == self._root or identity != old_identity))
 
+    def moved_here(self, visited: Iterable[str]) -> list[Path]:
+        """Folders outside the root that are gone for good: they were renamed, or their disk is there without them."""
+        outside = (folder for folder in self._before if not folder.is_relative_to(self._root))
+        if not (missing := [folder for folder in outside if not os.path.lexists(folder)]):
+            return []
+        here = {identity for identity, _ in _described(visited).values()}
+        return [folder for folder in missing if self._before[folder][0] in here or self._is_deleted(folder)]
+
+    def _is_deleted(self, folder: Path) -> bool:
+        above = next(parent for parent in folder.parents if os.path.lexists(parent))
+        lost = (self._before.get(one, ("", False)) for one in (folder, *folder.parents) if above in one.parents)
+        try:
+            identity, is_empty = _describe(above)[0], all(is_housekeeping(entry.name) for entry in above.iterdir())
+        except OSError:
+            return False
+        is_same_disk = identity.split()[0] == self._before[folder][0].split()[0]
+        return is_same_disk and not is_empty and not any(was_mount for _, was_mount in lost)
+
     def remember(self, visited: Iterable[str], keeping: Iterable[Path]) -> None:
         """What is known of the folders in `keeping` stays as it was."""
-        rows = {}
-        for folder in map(Path, visited):
-            try:
-                rows[folder] = _describe(folder)
-            except OSError:
-                continue
         kept = set(keeping)
-        rows = {folder: row for folder, row in rows.items() if folder not in kept}
+        rows = {folder: row for folder, row in _described(visited).items() if folder not in kept}
         rows |= {folder: row for folder, row in self._before.items() if kept.intersection((folder, *folder.parents))}
         self._database.execute("DELETE FROM folders WHERE path BETWEEN ? AND ?", below(self._root))
         values = [(os.fsencode(folder), *row) for folder, row in rows.items()]

@@ -5,6 +5,7 @@ import os
 import re
 import sqlite3
 import struct
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edge_runtime.library.index import SCORE_TYPE, LibraryError, StrPath, Tagger, below, reading, taggers
+from edge_runtime.library.index import SCORE_TYPE, LibraryError, StrPath, Tagger, below, reading, taggers, version_of
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Query:
     failed: bool = False
     """The files that could not be read, instead of the photos."""
     folder: StrPath | None = None
+    name: str | None = None
+    """Each of its words is somewhere in the path, in any letter case."""
 
     def __post_init__(self) -> None:
         if any(isinstance(tags, str) for tags in (self.all_tags, self.any_tags, self.not_tags)):
@@ -56,6 +59,9 @@ class Photo(NamedTuple):
     raw_scores: bytes
     raw_faces: str | None
     error: str | None
+    turn: int | None
+    duration: float | None
+    """In seconds, of a video."""
     tagger: Tagger
 
     @property
@@ -84,7 +90,8 @@ class Photo(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         if self.error:
             return {"path": self.path, "error": self.error}
-        record = {"path": self.path, "tags": self.tags, "scores": self.scores, "taken": self.taken}
+        record: dict[str, Any] = {"path": self.path, "tags": self.tags, "scores": self.scores, "taken": self.taken}
+        record |= {} if self.duration is None else {"duration": round(self.duration, 2)}
         return record if self.raw_faces is None else record | {"faces": self.faces}
 
 
@@ -121,10 +128,20 @@ def select(database: sqlite3.Connection, query: Query) -> Iterator[Photo]:
         require(f"faces != '[]' AND {clause}", query.min_age or 0, np.inf if query.max_age is None else query.max_age)
     if query.folder:
         require("path BETWEEN ? AND ?", *below(query.folder))
-    columns = "id, path, digest, width, height, taken, scores, faces, error, tagger"
+    if query.name:
+        words = [folded(word) for word in query.name.split()]
+        database.create_function("is_named", 1, lambda path: all(map(folded(os.fsdecode(path)).__contains__, words)))
+        require("is_named(path)")
+    later = "turn, duration" if version_of(database) > 1 else "NULL, NULL"
+    columns = f"id, path, digest, width, height, taken, scores, faces, error, {later}, tagger"
     none = Tagger([], [])
     for row in database.execute(f"SELECT {columns} FROM photos WHERE {' AND '.join(clauses)} ORDER BY path", values):
         yield Photo._make((*row[:-1], known.get(row[-1], none)))
+
+
+def folded(text: str) -> str:
+    """Macs store an accent apart from its letter, and keyboards type the two as one."""
+    return unicodedata.normalize("NFC", text).lower()
 
 
 def _has_any(tags: Sequence[str], known: dict[str, Tagger], min_score: float | None) -> list[Any]:

@@ -1,60 +1,90 @@
-"""From one photo's bytes to its row of the index."""
+"""From one photo or video to its row of the index."""
 
 import json
-import re
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from edge_runtime.analyzer import Analyzer
-from edge_runtime.errors import ImageError
-from edge_runtime.library.index import SCORE_TYPE
-from edge_runtime.pictures.decoding import decode
+from edge_runtime.library import dates
+from edge_runtime.library.embedded import Embedded
+from edge_runtime.library.index import SCORE_TYPE, digest_of
+from edge_runtime.library.videos import is_video_name, read_clip, video_digest
+from edge_runtime.pictures.decoding import Need, Picture, decode, open_image, read_file
 from edge_runtime.tasks.album import ALBUM
 
 Record = dict[str, Any]
-# The columns that follow from a file's content, and so hold for any copy of it.
-COLUMNS = ("width", "height", "taken", "tagger", "scores", "estimator", "faces", "error")
+# The columns that follow from a file's content and its turn, and so hold for any copy of it.
+COLUMNS = ("width", "height", "duration", "tagger", "scores", "estimator", "faces", "error")
 BLANK: Record = dict.fromkeys(COLUMNS)
 
 
+@dataclass(frozen=True)
+class Item:
+    """A photo's or a video's file. Reading it raises ImageError."""
+
+    path: Path
+
+    @property
+    def is_video(self) -> bool:
+        return is_video_name(self.path.name)
+
+    @cached_property
+    def _data(self) -> bytes:
+        return read_file(self.path)
+
+    def digest(self) -> bytes:
+        return video_digest(self.path) if self.is_video else digest_of(self._data)
+
+    def circumstances(self, companions: Sequence[Path]) -> Record:
+        """The columns that its name and the files beside it have a say in."""
+        try:
+            if self.is_video:
+                created = read_clip(self.path, lambda *_: 1, 0).created
+                return {"taken": dates.taken(self.path, companions, None, created), "turn": None}
+            embedded = Embedded(open_image(self._data), self._data)
+        except Exception:  # Decoding it will say what is wrong.
+            return {"taken": None, "turn": None}
+        return {"taken": dates.taken(self.path, companions, embedded), "turn": dates.turn(companions, embedded)}
+
+    def pictures(self, need: Need, turn: int | None, count: int = 5) -> tuple[list[Picture], float | None]:
+        """The photo, or some of the video's frames and its length."""
+        if not self.is_video:
+            return [decode(self._data, need, turn=turn)], None
+        clip = read_clip(self.path, need, count)
+        return clip.frames, clip.seconds
+
+
 class Examiner:
-    def __init__(self, analyzer: Analyzer, ages: bool) -> None:
-        analyzer.load(tags=True, faces=ages)
-        self._analyzer = analyzer
-        self.tagger = analyzer.fingerprint(tags=True)
-        self.estimator = analyzer.fingerprint(faces=True) if ages else None
+    def __init__(self, analyzer: Analyzer) -> None:
+        analyzer.load(tags=True)
+        self._analyzer, self.tagger = analyzer, analyzer.fingerprint(tags=True)
 
-    def is_current(self, tagger: str | None, estimator: str | None) -> bool:
-        return tagger == self.tagger and self.estimator in (None, estimator)
+    @cached_property
+    def estimator(self) -> str:
+        self._analyzer.load(faces=True)
+        return self._analyzer.fingerprint(faces=True)
 
-    def complete(self, data: bytes, known: Record) -> Record:
+    def complete(self, item: Item, turn: int | None, known: Record, ages: bool) -> Record:
         """`known`, the record of the same content, with whatever it lacks or has from another bundle."""
-        tags, faces = known["tagger"] != self.tagger, self.estimator not in (None, known["estimator"])
+        analyzer, tags, faces = (
+            self._analyzer,
+            known["tagger"] != self.tagger,
+            ages and known["estimator"] != self.estimator,
+        )
         if not tags and not faces:
             return known
-        try:
-            picture = decode(data, self._analyzer.need(tags=tags, faces=faces))
-            record = known | {"width": picture.size[0], "height": picture.size[1], "taken": _taken(picture.exif)}
-            if tags:
-                scores = np.array(list(self._analyzer.answer(ALBUM, picture).scores.values()), SCORE_TYPE)
-                record |= {"tagger": self.tagger, "scores": scores.tobytes()}
-            if faces:
-                found = [face.to_json() for face in self._analyzer.faces_in_picture(picture)]
-                record |= {"estimator": self.estimator, "faces": json.dumps(found)}
-        except ImageError as error:
-            return BLANK | {"error": str(error)}
+        pictures, duration = item.pictures(analyzer.need(tags=tags, faces=faces), turn)
+        record = known | {"width": pictures[0].size[0], "height": pictures[0].size[1], "duration": duration}
+        if tags:
+            # Of a video, the second-best frame counts: one alone is too often a mistake.
+            frames = np.sort([list(analyzer.answer(ALBUM, picture).scores.values()) for picture in pictures], axis=0)
+            record |= {"tagger": self.tagger, "scores": frames[-2:][0].astype(SCORE_TYPE).tobytes()}
+        if faces:
+            found = [face.to_json() for face in analyzer.faces_in_picture(pictures[0])]
+            record |= {"estimator": self.estimator, "faces": json.dumps(found)}
         return record
-
-
-def _taken(exif: Image.Exif) -> str | None:
-    """The camera's local time, in ISO 8601."""
-    for tag in (ExifTags.Base.DateTimeOriginal, ExifTags.Base.DateTimeDigitized):
-        try:
-            parts = re.findall(r"\d+", exif.get_ifd(ExifTags.IFD.Exif)[tag])[:6]
-            return datetime(*map(int, parts)).isoformat()  # type: ignore[arg-type]
-        except (KeyError, OSError, OverflowError, SyntaxError, TypeError, ValueError):
-            continue  # Absent, or the zeros of a clock that was never set.
-    return None

@@ -4,27 +4,32 @@ import json
 import logging
 import os
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.console import printable, progress_bar
-from edge_runtime.errors import ImageError
+from edge_runtime.errors import BundleError, ImageError, PassingFault
 from edge_runtime.files import is_image_name, walk
-from edge_runtime.library.index import LibraryError, StrPath, below, digest_of, stamp_of, writing
+from edge_runtime.library.companions import Listing
+from edge_runtime.library.index import LibraryError, StrPath, below, stamp_of, writing
 from edge_runtime.library.mounts import Folders
-from edge_runtime.library.records import BLANK, COLUMNS, Examiner, Record
+from edge_runtime.library.records import BLANK, COLUMNS, Examiner, Item, Record
+from edge_runtime.library.roots import Roots
+from edge_runtime.library.videos import can_read_videos, is_video_name
 from edge_runtime.parallel import ordered_map
-from edge_runtime.pictures.decoding import read_file
 from edge_runtime.tasks.album import ALBUM
 
 log = logging.getLogger(__name__)
 _COMMIT_SECONDS = 1.0
-_FIELDS = ("stamp", "digest", *COLUMNS)
+_FAILED = "failed"
+_FIELDS = ("stamp", "companions", "digest", "taken", "turn", *COLUMNS)
 _STORE = (
     f"INSERT INTO photos (path, {', '.join(_FIELDS)}) VALUES (:path, {', '.join(f':{name}' for name in _FIELDS)}) "
     f"ON CONFLICT (path) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _FIELDS)}"
@@ -40,7 +45,7 @@ class ScanCounts:
     failed: int = 0
     moved: int = 0
     skipped: int = 0
-    """Videos, RAW files and anything else that is no picture by its name. Sidecars are not counted."""
+    """RAW files, videos without the camera extra, and all else that is no picture. Sidecars are not counted."""
     unavailable: list[str] = field(default_factory=list)
     """Folders that are unreadable or seem unmounted. Their photos stay in the index."""
 
@@ -50,22 +55,26 @@ def scan(
     folder: StrPath,
     index: StrPath,
     *,
-    ages: bool = False,
+    ages: bool | None = None,
     forget_missing: bool = False,
     progress: bool = False,
 ) -> ScanCounts:
-    """Photos of other folders in the index are left alone. `forget_missing` also drops those of unavailable folders."""
+    """Photos of other folders in the index are left alone. `forget_missing` also drops those of unavailable folders.
+
+    A folder remembers `ages`, and None scans it as before.
+    """
     root = Path(folder).resolve()
     if not root.is_dir() and not (forget_missing and not root.exists()):
         raise LibraryError(f"{folder}: no such folder. Is it mounted? The index was left as it was")
-    examiner = Examiner(analyzer, ages)
+    analyzer.load(faces=bool(ages))
+    examiner = Examiner(analyzer)
     model = analyzer.bundle.model(ALBUM.name)
     trained = {label: limit for label, limit in zip(model.labels, model.thresholds, strict=True) if limit is not None}
     with writing(index) as database:
         tagger = (examiner.tagger, json.dumps(list(trained)), json.dumps(list(trained.values())))
         database.execute("INSERT OR IGNORE INTO taggers VALUES (?, ?, ?)", tagger)
         database.commit()
-        run = _Scan(database, root, examiner)
+        run = _Scan(database, root, examiner, roots := Roots(database, root, ages))
         work = list(run.changed_files())
         results = ordered_map(run.examine, work, analyzer.threads)
         try:
@@ -74,6 +83,7 @@ def scan(
         finally:
             results.close()
         run.remove_vanished(forget_missing)
+        roots.infer()
         database.execute(
             "DELETE FROM taggers WHERE fingerprint != ? AND fingerprint NOT IN "
             "(SELECT DISTINCT tagger FROM photos WHERE tagger IS NOT NULL)",
@@ -82,18 +92,26 @@ def scan(
     return run.counts
 
 
+class _File(NamedTuple):
+    path: str
+    companions: list[str]
+    ages: bool
+
+
 class _Scan:
-    def __init__(self, database: sqlite3.Connection, root: Path, examiner: Examiner) -> None:
+    def __init__(self, database: sqlite3.Connection, root: Path, examiner: Examiner, roots: Roots) -> None:
         self.counts = ScanCounts()
-        self._database, self._root, self._examiner = database, root, examiner
+        self._database, self._root, self._examiner, self._roots = database, root, examiner, roots
         self._lock, self._committed = threading.Lock(), time.monotonic()
         rows = database.execute(
-            "SELECT path, stamp, error, tagger, estimator FROM photos WHERE path BETWEEN ? AND ?", below(root)
+            "SELECT path, stamp || companions, error IS NOT NULL, tagger = ?, estimator "
+            "FROM photos WHERE path BETWEEN ? AND ?",
+            (examiner.tagger, *below(root)),
         )
-        # Each path's stamp, or None if its results are out of date. What the walk leaves here has vanished.
+        # Each path's stamps, if its tags are current, and what made its ages. What the walk leaves here has vanished.
         self._unseen = {
-            path: stamp if error or examiner.is_current(tagger, estimator) else None
-            for path, stamp, error, tagger, estimator in rows
+            path: (stamps if failed or is_current else None, _FAILED if failed else estimator and sys.intern(estimator))
+            for path, stamps, failed, is_current, estimator in rows
         }
         self._visited: list[str] = []
         self._unreadable: list[str] = []
@@ -105,38 +123,62 @@ class _Scan:
     def _after_walk(self) -> Folders:
         return self._folders()
 
-    def changed_files(self) -> Iterator[str]:
+    def changed_files(self) -> Iterator[_File]:
+        reads_videos = can_read_videos()
         for folder, files in walk(str(self._root), lambda error: self._unreadable.append(error.filename)):
             self._visited.append(folder)
+            listing, estimator = Listing(entry.name for entry in files), self._estimator_for(folder)
             for entry in files:
-                if not is_image_name(entry.name):
+                if not is_image_name(entry.name) and not (reads_videos and is_video_name(entry.name)):
+                    self._unseen.pop(os.fsencode(entry.path), None)  # A video that the camera extra has indexed stays.
                     self.counts.skipped += not entry.name.lower().endswith(".xmp")
                     continue
-                before = self._unseen.pop(os.fsencode(entry.path), None)
-                if before and before == _stamp(entry.path):
+                companions = [os.path.join(folder, name) for name in listing.companions(entry.name)]  # noqa: PTH118
+                stamps, made_by = self._unseen.pop(os.fsencode(entry.path), (None, None))
+                is_complete = estimator is None or made_by in (estimator, _FAILED)
+                if is_complete and (stamp := _stamp(entry.path)) and stamps == stamp + _stamps(companions):
                     self.counts.unchanged += 1
                 else:
-                    yield entry.path
+                    yield _File(entry.path, companions, estimator is not None)
 
-    def examine(self, path: str) -> Record:
-        """On a worker thread. The stamp comes first, so that a file which changes meanwhile is read again next time."""
-        own: Record = {"path": os.fsencode(path), "stamp": _stamp(path)}
+    def _estimator_for(self, folder: str) -> str | None:
         try:
-            data = read_file(Path(path))
+            return self._examiner.estimator if self._roots.has_ages(Path(folder)) else None
+        except BundleError as error:
+            raise LibraryError(f"{folder}: is scanned with ages, unless you pass --no-ages. {error}") from error
+
+    def examine(self, file: _File) -> Record:
+        """On a worker thread. The stamps come first, so that a file which changes meanwhile is read again next time."""
+        item = Item(Path(file.path))
+        own: Record = {
+            "path": os.fsencode(file.path),
+            "stamp": _stamp(file.path),
+            "companions": _stamps(file.companions),
+        }
+        try:
+            own["digest"] = item.digest()
         except ImageError as error:
             # With no stamp, every scan tries again: the fault may be the disk's or the network's.
-            return BLANK | own | {"stamp": "", "digest": None, "error": str(error), "same_as": None}
-        digest = digest_of(data)
-        known, same_as = self._known(digest, own["path"])
-        record = self._examiner.complete(data, known)
-        return record | own | {"digest": digest, "same_as": same_as, "is_fresh": record is not known}
+            return (
+                BLANK | own | dict.fromkeys(("digest", "taken", "turn", "same_as")) | {"stamp": "", "error": str(error)}
+            )
+        own |= item.circumstances(list(map(Path, file.companions)))
+        known, same_as = self._known(own)
+        try:
+            record = self._examiner.complete(item, own["turn"], known, file.ages)
+        except ImageError as error:
+            record = BLANK | {"error": str(error)}
+            own |= {"stamp": ""} if isinstance(error, PassingFault) else {}
+        return record | own | {"same_as": same_as, "is_fresh": record is not known}
 
-    def _known(self, digest: bytes, path: bytes) -> tuple[Record, bytes | None]:
+    def _known(self, own: Record) -> tuple[Record, bytes | None]:
         """A record of the same content, and whose it is: this file's own, or a vanished file's, or any copy's."""
-        select = f"SELECT path, {', '.join(COLUMNS)} FROM photos WHERE digest = ? AND error IS NULL"
+        select = (
+            f"SELECT path, {', '.join(COLUMNS)} FROM photos WHERE digest = :digest AND turn IS :turn AND error IS NULL"
+        )
         with self._lock:
-            rows = self._database.execute(f"{select} AND path = ?", (digest, path)).fetchall()
-            rows = rows or self._database.execute(f"{select} LIMIT 16", (digest,)).fetchall()
+            rows = self._database.execute(f"{select} AND path = :path", own).fetchall()
+            rows = rows or self._database.execute(f"{select} LIMIT 16", own).fetchall()
         if not rows:
             return BLANK, None
         row = next((row for row in rows if row[0] in self._unseen), rows[0])
@@ -170,8 +212,28 @@ class _Scan:
             else:
                 self._database.execute("DELETE FROM photos WHERE path = ?", [path])
                 self.counts.removed += 1
+        for folder in folders.moved_here(self._visited):
+            self._remove_moved(folder)
         folders.remember(self._visited, away)
         self.counts.unavailable = sorted(map(str, away))
+
+    def _remove_moved(self, folder: Path) -> None:
+        """The rows of a folder that is gone, as far as their content is now below the root."""
+        first, last = below(folder)
+        gone = self._database.execute(
+            "DELETE FROM photos AS old WHERE path BETWEEN ? AND ? AND instr(substr(path, ?), x'2f') = 0 AND EXISTS "
+            "(SELECT 1 FROM photos INDEXED BY photos_by_digest WHERE digest = old.digest AND path BETWEEN ? AND ?)",
+            (first, last, len(first) + 1, *below(self._root)),
+        ).rowcount
+        self.counts.moved += gone
+        self.counts.processed -= min(gone, self.counts.processed)
+        if not self._database.execute("SELECT 1 FROM photos WHERE path BETWEEN ? AND ?", (first, last)).fetchone():
+            for table in ("folders", "roots"):
+                self._database.execute(f"DELETE FROM {table} WHERE path = ?", [os.fsencode(folder)])
+
+
+def _stamps(paths: list[str]) -> str:
+    return "".join(f", {_stamp(path)}" for path in paths)
 
 
 def _stamp(path: str) -> str:

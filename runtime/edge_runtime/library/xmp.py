@@ -1,160 +1,133 @@
-"""Our keywords in an XMP packet. Edits are spliced into the bytes, so all else stays exactly as it was."""
+"""What we put into a sidecar: our tags, and whatever of the photo's own metadata the sidecar would otherwise hide."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from xml.parsers import expat
-from xml.sax.saxutils import escape, quoteattr
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from xml.etree import ElementTree
+
+from edge_runtime.library.rdf import RDF, Element, Packet, XmpError, named
 
 PARENT = "edge-album"
-_RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
-_TAGS = "http://www.digikam.org/ns/1.0/ TagsList"
-_HIERARCHY = "http://ns.adobe.com/lightroom/1.0/ hierarchicalSubject"
-_SUBJECT = "http://purl.org/dc/elements/1.1/ subject"
-# The keywords that we copied into the tag list so that it would not hide them.
-_CARRIED = "urn:edge-album:xmp/1.0/ Carried"
-_PREFIXES = {_TAGS: "digiKam", _CARRIED: "edgealbum"}
-_TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*>""")
-_NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+TAGS = named("digiKam:TagsList")
+# The keywords that we copied into the tag list, and the properties that we copied, each with its value's digest.
+_CARRIED, _COPIED = named("edgealbum:Carried"), named("edgealbum:Copied")
+# Keywords with levels, and the mark between those. Windows writes its namespace with and without the last slash.
+_PATHS = {
+    TAGS: "/",
+    named("MicrosoftPhoto:LastKeywordXMP"): "/",
+    named("MicrosoftPhoto:LastKeywordXMP").replace("/ ", " "): "/",
+    **dict.fromkeys(map(named, ("lr:hierarchicalSubject", "mediapro:CatalogSets", "expressionmedia:CatalogSets")), "|"),
+    named("acdsee:keywords"): "|",
+}
+_UNPRINTABLE = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 EMPTY = f"""<?xml version="1.0" encoding="UTF-8"?>
 <x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="{PARENT}">
-<rdf:RDF xmlns:rdf="{_RDF}">
+<rdf:RDF xmlns:rdf="{RDF}">
 </rdf:RDF>
 </x:xmpmeta>
 """.encode()
 
 
-class XmpError(ValueError):
-    """A packet that we cannot edit safely."""
+def keywords(packet: Packet, flat: Iterable[str] = ()) -> list[str]:
+    """All but ours, as the tag list's paths. A flat keyword that only repeats a level of a path is left out."""
+    paths = [path.split(mark) for name, mark in _PATHS.items() for path in packet.values(name)]
+    paths += [path for categories in packet.values(named("acdsee:categories")) for path in _acdsee(categories)]
+    levels = {level.replace("\\", "/") for path in paths for level in path}
+    paths += [[keyword] for keyword in (*packet.values(named("dc:subject")), *flat) if keyword not in levels]
+    # A slash inside a level would start another, so it turns into a backslash.
+    joined = (_UNPRINTABLE.sub("", "/".join(level.replace("/", "\\") for level in path)) for path in paths)
+    return [path for path in dict.fromkeys(joined) if path.strip() and not _is_ours(path)]
 
 
-@dataclass
-class _Element:
-    name: str
-    attributes: dict[str, str]
-    start: int
-    close: int = 0
-    """Where its end tag starts."""
-    end: int = 0
-    text: list[str] = field(default_factory=list)
-    children: list["_Element"] = field(default_factory=list)
+def _acdsee(categories: str) -> Iterator[list[str]]:
+    def assigned(parent: ElementTree.Element, above: list[str]) -> Iterator[list[str]]:
+        for category in parent:
+            path = [*above, (category.text or "").strip()]
+            yield from [path] * (category.get("Assigned") == "1")
+            yield from assigned(category, path)
+
+    try:
+        yield from assigned(ElementTree.fromstring(categories), [])
+    except (ElementTree.ParseError, RecursionError):
+        raise XmpError("its ACDSee categories cannot be read, and so could be hidden") from None
 
 
-class Packet:
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._rdf = _parse(data)
-        self._lists: dict[str, list[str]] = {}
-        for description in self._rdf.children:
-            if description.attributes.keys() & {_TAGS, _CARRIED}:
-                raise XmpError("its tag list is an attribute, not a list")
-            for element in description.children:
-                if element.name in (_TAGS, _HIERARCHY, _SUBJECT, _CARRIED):
-                    self._lists.setdefault(element.name, []).extend(_items(element))
+def carried(packet: Packet) -> list[str]:
+    """The keywords that we copied into its tag list."""
+    return packet.values(_CARRIED)
 
-    def keywords(self, flat: Iterable[str] = ()) -> list[str]:
-        """All but ours, as paths. A flat keyword that only repeats a level of a path is left out."""
-        paths = self._lists.get(_TAGS, []) + [path.replace("|", "/") for path in self._lists.get(_HIERARCHY, [])]
-        levels = {level for path in paths for level in path.split("/")}
-        paths += [keyword for keyword in (*self._lists.get(_SUBJECT, []), *flat) if keyword not in levels]
-        return [path for path in dict.fromkeys(_NOT_XML.sub("", path) for path in paths) if path and not _is_ours(path)]
 
-    def with_tags(self, tags: Sequence[str], embedded: Iterable[str]) -> bytes:
-        """With exactly these tags under our parent keyword. `embedded` are the photo's own keywords.
+def own_values(packet: Packet, name: str) -> list[str]:
+    """A sidecar's values for a property, unless they are only our copy of the photo's."""
+    return [] if name in _untouched(packet) else packet.values(name)
 
-        Photo managers read the tag list in preference to all other keywords. So a list that we start also carries
-        those, and a list that someone else started is already their whole choice.
-        """
-        present, carried = self._lists.get(_TAGS, []), self._lists.get(_CARRIED)
-        own = [keyword for keyword in present if not _is_ours(keyword) and keyword not in (carried or ())]
-        ours = [f"{PARENT}/{_NOT_XML.sub('', tag).replace('/', '-')}" for tag in tags]
-        lists = {_TAGS: own + ours}
-        if (carried is not None or not own) and (own or ours):
-            others = Packet(self._with_lists({_TAGS: ours})).keywords()
-            inherited = [keyword for keyword in dict.fromkeys((*others, *embedded)) if keyword not in own]
-            deleted = set(carried or ()) - set(present)  # By the user, in a photo manager.
-            lists = {
-                _TAGS: own + [keyword for keyword in inherited if keyword not in deleted] + ours,
-                _CARRIED: inherited,
-            }
-        unchanged = all(sorted(lists.get(name, [])) == sorted(self._lists.get(name, [])) for name in _PREFIXES)
-        return self._data if unchanged else self._with_lists(lists)
 
-    def _with_lists(self, lists: dict[str, list[str]]) -> bytes:
-        """Replace the tag list and our record, where the first of them stands or else in a description of their own."""
-        xml = _property(_TAGS, lists[_TAGS]) if lists[_TAGS] else ""
-        xml += _property(_CARRIED, lists[_CARRIED]) if _CARRIED in lists else ""
-        edits = []
-        for description in self._rdf.children:
-            found = [element for element in description.children if element.name in _PREFIXES]
-            if found and not xml and found == description.children and set(description.attributes) <= {f"{_RDF} about"}:
-                edits.append((description.start, description.end + self._data.startswith(b"\n", description.end), ""))
-                continue
-            for element in found:
-                edits.append((element.start, element.end, xml))
-                xml = ""
-        if xml:
-            about = quoteattr(next((child.attributes.get(f"{_RDF} about", "") for child in self._rdf.children), ""))
-            block = f'<rdf:Description xmlns:rdf="{_RDF}" rdf:about={about}>{xml}</rdf:Description>\n'
-            edits.append((self._rdf.close, self._rdf.close, block))
-        data = self._data
-        for start, end, text in reversed(edits):
-            data = data[:start] + text.encode() + data[end:]
-        return data
+def updated(packet: Packet, tags: Sequence[str], fields: Mapping[str, Element], embedded: Iterable[str]) -> Packet:
+    """With exactly these tags under our parent keyword. `fields` and `embedded` keywords are the photo's own.
+
+    Without tags, a sidecar that holds nothing of anyone else's becomes EMPTY.
+    """
+    if not tags:
+        bare = _with_tags(packet, [], embedded)
+        if bare.properties.keys() - {_COPIED} <= _untouched(bare) and _is_started_by_us(packet):
+            return Packet(EMPTY)
+        return bare.replaced({_COPIED: None})  # The copies stay: without them the sidecar would hide the photo's.
+    return _with_tags(_with_copies(packet, fields) if _is_started_by_us(packet) else packet, tags, embedded)
+
+
+def _is_started_by_us(packet: Packet) -> bool:
+    return packet.toolkit == PARENT or _COPIED in packet.properties
+
+
+def _record(packet: Packet) -> dict[str, str]:
+    return {name: digest for name, _, digest in (entry.rpartition(" ") for entry in packet.values(_COPIED))}
+
+
+def _untouched(packet: Packet) -> set[str]:
+    found = packet.properties
+    return {name for name, digest in _record(packet).items() if name in found and found[name][0].digest() == digest}
+
+
+def _with_copies(packet: Packet, fields: Mapping[str, Element]) -> Packet:
+    """digiKam reads only the sidecar's XMP once there is one. What a user has changed or deleted there stays so."""
+    record, untouched, changes = _record(packet), _untouched(packet), dict[str, Element | None]()
+    for name in untouched - fields.keys():
+        changes[name] = None
+        del record[name]
+    for name, element in fields.items():
+        is_new = name not in record and name not in packet.properties
+        if is_new or (name in untouched and record[name] != element.digest()):
+            changes[name], record[name] = element, element.digest()
+    if not changes and _COPIED in packet.properties:
+        return packet
+    return packet.replaced(
+        changes | {_COPIED: Element.of(_COPIED, [" ".join(entry) for entry in record.items()], "Seq")}
+    )
+
+
+def _with_tags(packet: Packet, tags: Sequence[str], embedded: Iterable[str]) -> Packet:
+    """Photo managers read the tag list in preference to all other keywords.
+
+    So a list that we start also carries those, and a list that someone else started is already their whole choice.
+    """
+    for element in (*packet.properties.get(TAGS, ()), *packet.properties.get(_CARRIED, ())):
+        if "".join(element.text).strip() or any(item.children for items in element.children for item in items.children):
+            raise XmpError("its tag list is not a plain list")
+    present, before = packet.values(TAGS), packet.values(_CARRIED) if _CARRIED in packet.properties else None
+    own = [keyword for keyword in present if not _is_ours(keyword) and keyword not in (before or ())]
+    ours = [f"{PARENT}/{_UNPRINTABLE.sub('', tag).replace('/', '-')}" for tag in tags]
+    lists = {TAGS: own + ours}
+    if (before is not None or not own) and (own or ours):
+        others = keywords(packet.replaced({TAGS: None}))
+        inherited = [keyword for keyword in dict.fromkeys((*others, *embedded)) if keyword not in own]
+        deleted = set(before or ()) - set(present)  # By the user, in a photo manager.
+        lists = {TAGS: own + [keyword for keyword in inherited if keyword not in deleted] + ours, _CARRIED: inherited}
+    if all(sorted(lists.get(name, [])) == sorted(packet.values(name)) for name in (TAGS, _CARRIED)):
+        return packet
+    tag_list = Element.of(TAGS, lists[TAGS], "Seq") if lists[TAGS] else None
+    return packet.replaced(
+        {TAGS: tag_list, _CARRIED: Element.of(_CARRIED, lists[_CARRIED], "Seq") if _CARRIED in lists else None}
+    )
 
 
 def _is_ours(keyword: str) -> bool:
     return keyword == PARENT or keyword.startswith(f"{PARENT}/")
-
-
-def _items(element: _Element) -> list[str]:
-    items = [item for container in element.children for item in container.children]
-    if element.name in _PREFIXES and ("".join(element.text).strip() or any(item.children for item in items)):
-        raise XmpError("its tag list is not a plain list")
-    return [text for item in items or [element] if (text := "".join(item.text)).strip()]
-
-
-def _property(name: str, items: list[str]) -> str:
-    (namespace, local), prefix = name.split(), _PREFIXES[name]
-    rows = "".join(f"\n  <rdf:li>{escape(item, {chr(13): '&#13;'})}</rdf:li>" for item in items)
-    declarations = f'xmlns:{prefix}="{namespace}" xmlns:rdf="{_RDF}"'
-    return f"<{prefix}:{local} {declarations}><rdf:Seq>{rows}\n</rdf:Seq></{prefix}:{local}>"
-
-
-def _parse(data: bytes) -> _Element:
-    """The rdf:RDF element, with each element's place in the bytes."""
-    parser, stack, roots = expat.ParserCreate(namespace_separator=" "), [_Element("", {}, 0)], []
-
-    def start(name: str, attributes: dict[str, str]) -> None:
-        stack[-1].children.append(element := _Element(name, attributes, parser.CurrentByteIndex))
-        stack.append(element)
-
-    def end(name: str) -> None:
-        element = stack.pop()
-        opening = _TAG.match(data, element.start)
-        if opening and opening[0].endswith(b"/>"):
-            element.end = opening.end()
-        else:
-            element.close, element.end = parser.CurrentByteIndex, data.index(b">", parser.CurrentByteIndex) + 1
-        if name == f"{_RDF} RDF":
-            roots.append(element)
-
-    def declaration(_version: str, encoding: str | None, _standalone: int) -> None:
-        if (encoding or "utf-8").lower() != "utf-8":
-            raise XmpError(f"it is in {encoding}, not UTF-8")
-
-    def doctype(*_: object) -> None:
-        raise XmpError("it has a DOCTYPE, which XMP does not allow")
-
-    if b"\x00" in data.rstrip(b"\x00"):
-        raise XmpError("it is not UTF-8 text")
-    parser.StartElementHandler, parser.EndElementHandler = start, end
-    parser.CharacterDataHandler = lambda text: stack[-1].text.append(text)
-    parser.XmlDeclHandler, parser.StartDoctypeDeclHandler = declaration, doctype
-    try:
-        parser.Parse(data.rstrip(b"\x00"), True)
-    except expat.ExpatError as error:
-        raise XmpError(f"it is not well-formed XML ({error})") from error
-    if len(roots) != 1 or not roots[0].close:
-        raise XmpError("it has no single rdf:RDF element to add to")
-    return roots[0]

@@ -14,23 +14,15 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
-from edge_runtime.errors import ImageError
+from edge_runtime.errors import ImageError, PassingFault
 from edge_runtime.pictures import colour, jpeg
+from edge_runtime.pictures.orientation import SIDEWAYS, upright
 
 _SUFFIXES = ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo .png .tif .tiff .webp"
 IMAGE_SUFFIXES = frozenset(_SUFFIXES.split())
 MAX_FILE_BYTES = 1 << 30
 MAX_DECODED_PIXELS = 210_000_000
 _PILLOW_FORMATS = ("PNG", "WEBP", "AVIF", "TIFF", "GIF", "BMP")
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 @dataclass(frozen=True)
@@ -72,6 +64,7 @@ class Picture:
     """Width and height of the upright, full-size picture."""
     exif: Image.Exif
     source: bytes | Image.Image
+    turn: int | None = None
 
     @property
     def scale(self) -> float:
@@ -79,13 +72,14 @@ class Picture:
 
     def at_scale(self, scale: float) -> "Picture":
         """This picture with at least that fraction of its full size, decoded again only if need be."""
-        return self if self.scale >= min(scale, 1) else decode(self.source, lambda *_: scale)
+        return self if self.scale >= min(scale, 1) else decode(self.source, lambda *_: scale, turn=self.turn)
 
 
-def decode(source: Source, need: Need | None = None, *, shortcuts: bool = True) -> Picture:
+def decode(source: Source, need: Need | None = None, *, shortcuts: bool = True, turn: int | None = None) -> Picture:
     """Read a picture, at full size without `need`. Raises ImageError.
 
-    `shortcuts` allows embedded previews and partial reading of progressive JPEGs.
+    `shortcuts` allows embedded previews and partial reading of progressive JPEGs. `turn` is an EXIF orientation to
+    apply after the picture's own.
     """
     if isinstance(source, str | os.PathLike):
         source = read_file(Path(source))
@@ -97,9 +91,11 @@ def decode(source: Source, need: Need | None = None, *, shortcuts: bool = True) 
             'or an array with its colour order, as Pixels(array, "rgb") or Pixels(array, "bgr")'
         )
     try:
-        return _decode(source, need, shortcuts)
+        return _decode(source, need, shortcuts, turn)
     except ImageError:
         raise
+    except MemoryError:
+        raise PassingFault("there is not enough memory to decode it") from None
     except UnidentifiedImageError:
         raise ImageError("not a readable JPEG, HEIC, AVIF, PNG, WebP, TIFF, GIF or BMP picture") from None
     except Image.DecompressionBombError as error:
@@ -127,7 +123,7 @@ def _from_array(pixels: Pixels) -> Image.Image:
     return Image.frombytes("RGB", size, np.ascontiguousarray(array).data, "raw", pixels.order.upper())
 
 
-def _decode(source: bytes | Image.Image, need: Need | None, shortcuts: bool) -> Picture:
+def _decode(source: bytes | Image.Image, need: Need | None, shortcuts: bool, turn: int | None) -> Picture:
     original = image = open_image(source) if isinstance(source, bytes) else source
     width, height = original.size
     fraction = min(1.0, need(width, height)) if need else 1.0
@@ -144,11 +140,10 @@ def _decode(source: bytes | Image.Image, need: Need | None, shortcuts: bool) -> 
     if (factor := min(image.width // wanted[0], image.height // wanted[1])) > 1:
         image = image.reduce(factor)
     image = colour.to_srgb(image, original.info.get("icc_profile"))
-    if (orientation := exif.get(ExifTags.Base.Orientation)) in _UPRIGHT:
-        image = image.transpose(_UPRIGHT[orientation])
-        if orientation >= 5:
-            width, height = height, width
-    return Picture(image, (width, height), exif, source)
+    for orientation in (exif.get(ExifTags.Base.Orientation), turn):
+        image = upright(image, orientation)
+        width, height = (height, width) if orientation in SIDEWAYS else (width, height)
+    return Picture(image, (width, height), exif, source, turn)
 
 
 def _exif(image: Image.Image) -> Image.Exif:

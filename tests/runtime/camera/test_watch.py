@@ -1,16 +1,32 @@
 import json
 import os
+import resource
 import signal
 import subprocess
+import time
 
 import pytest
+from PIL import Image
 
-from support.cameras import PASSWORD, MjpegCamera, RtspCamera, Watching
+from support.cameras import PASSWORD, MjpegCamera, RtspCamera, Watching, free_port
 from support.commands import command, program, run
 
-cv2 = pytest.importorskip("cv2", minversion="4.10")
+av = pytest.importorskip("av")
 # Far below the stall timeout that these tests set, so a process that waits for the stream fails them.
 PROMPTLY = 10
+
+
+def frames_of(path):
+    with av.open(path) as container:
+        return [(frame.time, frame.to_image()) for frame in container.decode(video=0)]
+
+
+def ffmpeg(*arguments):
+    subprocess.run([program("ffmpeg"), "-v", "error", *arguments], check=True)
+
+
+def events_of(*arguments, **options):
+    return list(map(json.loads, run("edge-run", "watch", *arguments, **options).stdout.splitlines()))
 
 
 @pytest.fixture(params=[RtspCamera, MjpegCamera])
@@ -46,7 +62,7 @@ def test_snapshots_and_an_annotated_video(bundle, video, tmp_path):
     arguments = ("edge-run", "watch", video, "--bundle", bundle, "--snapshots", "shots", "--save-video", "out.mp4")
     events = list(map(json.loads, run(*arguments, cwd=tmp_path).stdout.splitlines()))
     assert {tmp_path / event["snapshot"] for event in events} == set((tmp_path / "shots").iterdir())
-    assert cv2.VideoCapture(str(tmp_path / "out.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 40
+    assert len(frames_of(tmp_path / "out.mp4")) == 40
     assert (tmp_path / "out.mp4").stat().st_mode & 0o077 == 0
     assert "exists already" in run(*arguments, cwd=tmp_path, status=1).stderr
 
@@ -77,12 +93,11 @@ def test_a_stream_that_changes_stalls_dies_and_returns(bundle, camera):
 
 def test_a_wrong_password_is_not_shown_and_the_right_one_can_come_from_outside(bundle, camera):
     scheme, host = camera.address.split(":")[0], camera.address.split("@")[1]
-    noisy = os.environ | {"OPENCV_FFMPEG_DEBUG": "1", "OPENCV_LOG_LEVEL": "DEBUG"}
-    with Watching(f"{scheme}://viewer:wr0ng@{host}", "--bundle", bundle, env=noisy) as watching:
+    with Watching(f"{scheme}://viewer:wr0ng@{host}", "--bundle", bundle) as watching:
         watching.expect("disconnected")
     assert "wr0ng" not in "".join(watching.output)
     with Watching(
-        f"{scheme}://viewer@{host}", "--bundle", bundle, env=noisy | {"EDGE_CAMERA_PASSWORD": PASSWORD}
+        f"{scheme}://viewer@{host}", "--bundle", bundle, env=os.environ | {"EDGE_CAMERA_PASSWORD": PASSWORD}
     ) as watching:
         watching.expect("connected")
     assert "s3cret" not in "".join(watching.output)
@@ -99,4 +114,109 @@ def test_it_ends_during_a_stall_and_finishes_its_video(bundle, camera, ending, t
             assert process.wait(PROMPTLY) == 0
         finally:
             process.kill()
-    assert cv2.VideoCapture(str(tmp_path / "out.mp4")).read()[0]
+    assert frames_of(tmp_path / "out.mp4")
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.mkv", "out.avi"])
+def test_a_recording_keeps_the_times_of_a_variable_frame_rate(bundle, tmp_path, name):
+    ffmpeg(
+        "-f",
+        "lavfi",
+        "-i",
+        "color=red:s=64x48:r=10:d=0.5",
+        "-vf",
+        "setpts=N*2.6/TB",
+        "-vsync",
+        "vfr",
+        tmp_path / "in.mkv",
+    )
+    events_of(tmp_path / "in.mkv", "--bundle", bundle, "--save-video", tmp_path / name)
+    assert [time for time, _ in frames_of(tmp_path / name)] == pytest.approx([0, 2.6, 5.2, 7.8, 10.4], abs=0.06)
+
+
+def test_a_rotated_video_is_upright(bundle, tmp_path):
+    ffmpeg("-f", "lavfi", "-i", "color=red:s=64x48:d=0.2,drawbox=0:0:32:48:blue:fill", tmp_path / "plain.mp4")
+    ffmpeg("-i", tmp_path / "plain.mp4", "-c", "copy", "-metadata:s:v", "rotate=90", tmp_path / "in.mp4")
+    ffmpeg("-i", tmp_path / "in.mp4", "-frames", "1", tmp_path / "shown.png")
+    events_of(tmp_path / "in.mp4", "--bundle", bundle, "--save-video", tmp_path / "out.mp4")
+    found, shown = frames_of(tmp_path / "out.mp4")[0][1], Image.open(tmp_path / "shown.png")
+    assert found.size == shown.size == (48, 64)
+    assert found.getpixel((24, 56)) == pytest.approx(shown.getpixel((24, 56)), abs=20)
+
+
+def test_a_stream_that_changes_its_size_is_not_squeezed(bundle, tmp_path):
+    for name, scene in (("a.h264", "red:s=160x120"), ("b.h264", "blue:s=120x240")):
+        ffmpeg("-f", "lavfi", "-i", f"color={scene}:d=1", tmp_path / name)
+    (both := tmp_path / "both.h264").write_bytes(
+        (tmp_path / "a.h264").read_bytes() + (tmp_path / "b.h264").read_bytes()
+    )
+    events = events_of(
+        both, "--bundle", bundle, "--snapshots", tmp_path / "shots", "--save-video", tmp_path / "out.mp4"
+    )
+    assert [Image.open(event["snapshot"]).size for event in (events[0], events[-1])] == [(160, 120), (120, 240)]
+    last = frames_of(tmp_path / "out.mp4")[-1][1]
+    assert (max(last.getpixel((10, 100))) < 30, last.getpixel((80, 100))[2] > 200) == (True, True)
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.mkv", "out.avi"])
+def test_a_full_disk_is_an_error_and_the_recording_so_far_plays(bundle, tmp_path, name):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000,) * 2)
+
+    ffmpeg(
+        "-f",
+        "lavfi",
+        "-i",
+        "color=red:s=160x120:r=10:d=30,noise=alls=30:allf=t",
+        "-c:v",
+        "mjpeg",
+        "-q:v",
+        "3",
+        tmp_path / "in.avi",
+    )
+    arguments = (tmp_path / "in.avi", "--bundle", bundle, "--save-video", tmp_path / name)
+    assert "cannot be written" in run("edge-run", "watch", *arguments, status=1, preexec_fn=limit).stderr
+    frames = subprocess.run(
+        [program("ffmpeg"), "-v", "quiet", "-i", tmp_path / name, "-f", "framecrc", "-"], stdout=-1
+    ).stdout
+    assert frames.count(b"\n0,") > 10
+
+
+def test_a_killed_recording_plays(bundle, tmp_path):
+    (camera := MjpegCamera()).start("red")
+    with Watching(camera.address, "--bundle", bundle, "--per-frame", "--save-video", tmp_path / "out.mp4") as watching:
+        while len(watching.output) < 30:
+            watching.events.get(timeout=40)
+    camera.kill()
+    assert len(frames_of(tmp_path / "out.mp4")) >= 10
+
+
+def test_snapshots_stop_at_their_limit_and_events_go_on(bundle, video, tmp_path):
+    events = events_of(video, "--bundle", bundle, "--snapshots", "shots", "--snapshots-limit", "0.001", cwd=tmp_path)
+    assert ["snapshot" in event for event in events] == [True, False, False]
+
+
+def test_events_reach_a_broker_as_the_manual_says(bundle, video, tmp_path):
+    address = ["-h", "127.0.0.1", "-p", port := str(free_port()), "-t", "edge-album/door"]
+    (tmp_path / "broker.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n")
+    with subprocess.Popen([program("mosquitto"), "-c", tmp_path / "broker.conf"]) as broker:
+        try:
+            subscribe = [program("mosquitto_sub"), *address, "-q", "1", "-c", "-i", "home"]
+            for _ in range(100):  # It leaves a session behind, in which the broker keeps the messages.
+                if not subprocess.run([*subscribe, "-E"]).returncode:
+                    break
+                time.sleep(0.1)
+            with subprocess.Popen(
+                command("edge-run", "watch", video, "--bundle", bundle), stdout=-1, cwd=tmp_path
+            ) as watch:
+                subprocess.run(
+                    [program("mosquitto_pub"), *address, "-q", "1", "-l"], stdin=watch.stdout, check=True, timeout=60
+                )
+            lines = subprocess.check_output([*subscribe, "-C", "3", "-W", "20"]).splitlines()
+        finally:
+            broker.kill()
+    assert [(event["event"], event["tag"]) for event in map(json.loads, lines)] == [
+        ("tag_on", "Red"),
+        ("tag_off", "Red"),
+        ("tag_on", "Blue"),
+    ]

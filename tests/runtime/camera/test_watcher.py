@@ -7,6 +7,7 @@ from edge_runtime import Pixels
 from edge_runtime.camera import Watcher
 from edge_runtime.camera.sources import SourceError, VideoSource
 from edge_runtime.camera.tracks import Sighting, Tracker
+from edge_runtime.errors import CallError
 
 RED, BLUE = (255, 0, 0), (0, 0, 255)
 
@@ -104,3 +105,26 @@ def test_a_password_is_never_shown(template, before, after):
     except SourceError as error:
         shown = str(error)
     assert "SECRET" not in shown
+
+
+def test_a_zone_and_a_threshold(analyzer):
+    frame = np.zeros((100, 200, 3), np.uint8)
+    frame[50:, 150:] = (0, 140, 255)
+
+    def tags(**options):
+        return [event["tag"] for event in Watcher(analyzer, agree=1, **options).feed(Pixels(frame, "rgb"))]
+
+    assert tags() == []
+    assert sorted(tags(zone=(0.75, 0.5, 0.25, 0.5))) == ["Blue", "Green"]
+    assert tags(zone=(0.75, 0.5, 0.25, 0.5), thresholds={"green": 0.9}) == ["Blue"]
+    for options in ({"zone": (0.9, 0, 0.2, 1)}, {"thresholds": {"Untrained": 0.5}}, {"thresholds": {"Red": 2}}):
+        with pytest.raises(CallError):
+            tags(**options)
+
+
+def test_a_face_that_goes_is_reported_once():
+    tracker, departures = Tracker(agree=2), []
+    for sightings in [[Sighting((0, 0, 50, 50), None)]] * 3 + [[]] * 10:
+        list(tracker.update(sightings, is_repeat=False))
+        departures.append([track.number for track in tracker.departed])
+    assert departures == [[]] * 9 + [[1]] + [[]] * 3

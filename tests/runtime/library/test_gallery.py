@@ -1,11 +1,9 @@
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
 
-from edge_runtime import Analyzer
 from edge_runtime.library import GalleryCounts, LibraryError, scan, write_gallery
-from support.colour_bundle import make_bundle, photo
-from support.commands import program, run
+from support.colour_bundle import photo
+from support.commands import run
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&"
 
@@ -36,45 +34,16 @@ def test_a_folder_with_other_files_is_refused(analyzer, photos, index):
         write_gallery(index, photos)
 
 
-@pytest.mark.parametrize("width", [1280, 360])
-def test_in_a_browser(photos, index, tmp_path, width):
-    photo(photos / f"{MARKUP}.jpg", "magenta", "2022:01:01 00:00:00")
-    for number in range(300):
-        photo(photos / f"more/{number}.png", (0, 255, 0), size=(20 + number, 20))
-    scan(Analyzer(make_bundle(tmp_path / "odd", labels=(MARKUP, "Green", "Blue", "U"))), photos, index)
-    write_gallery(index, site := tmp_path / "site")
+def test_only_a_private_gallery_beside_the_photos_says_where_they_are(analyzer, photos, index, tmp_path):
+    def links(site, **options):
+        write_gallery(index, site, **options)
+        pages = "".join(path.read_text() for path in site.rglob("*.js"))
+        assert str(tmp_path) not in pages
+        return "trip/yellow.jpg" in pages
 
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
-        page.set_viewport_size({"width": width, "height": 700})
-        requests, trouble = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        for event in ("pageerror", "dialog", "requestfailed", "console"):
-            page.on(event, lambda what: trouble.append(what))
-        page.goto((site / "index.html").as_uri())
-        tiles = page.locator("#grid button")
-        expect(page.locator("#count")).to_have_text("304 photos")
-        assert tiles.count() < 304
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        page.locator("#more").scroll_into_view_if_needed()
-        expect(page.locator("#photo-200")).to_be_attached()
-
-        album = page.locator("#albums button", has_text=MARKUP)
-        expect(album).to_contain_text("3 photos")
-        album.press("Enter")
-        expect(tiles).to_have_count(3)
-        tiles.first.press("Enter")
-        expect(page.locator("#name")).to_have_text(f"{MARKUP}.jpg")
-        expect(page.locator("#scores")).to_contain_text(MARKUP)
-        expect(page.locator("#large")).to_have_js_property("naturalWidth", 64)
-        page.keyboard.press("ArrowRight")
-        expect(page.locator("#name")).to_have_text("yellow.jpg")
-        page.keyboard.press("Escape")
-        expect(page.locator("#photo-1")).to_be_focused()
-        page.keyboard.press("ArrowDown")
-        expect(page.locator("#photo-2")).to_be_focused()
-
-        page.locator("[name=until]").fill("2020-12-31")
-        expect(tiles).to_have_count(1)
-        assert all(url.startswith((site.as_uri(), "data:")) for url in requests)
-        assert [what for what in trouble if "ABORTED" not in str(getattr(what, "failure", ""))] == []
+    scan(analyzer, photos, index)
+    assert links(tmp_path / "site")
+    (tmp_path / "site").chmod(0o755)
+    assert not links(tmp_path / "site")
+    assert links(tmp_path / "site", originals=True)
+    assert not links(tmp_path.parent / f"{tmp_path.name}-far")

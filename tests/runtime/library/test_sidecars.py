@@ -1,14 +1,18 @@
 import contextlib
 import json
+import shutil
 import subprocess
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from edge_runtime import Analyzer
 from edge_runtime.library import scan, write_sidecars
-from edge_runtime.library.xmp import EMPTY, Packet, XmpError
+from edge_runtime.library.rdf import Packet, XmpError
+from edge_runtime.library.xmp import EMPTY, updated
+from support import released
 from support.colour_bundle import make_bundle, photo
 from support.commands import json_lines, program, run
 
@@ -106,6 +110,117 @@ def test_a_sidecar_of_two_pictures_is_left_alone(sync, photos):
     assert sync()["red.xmp"] == "leave"
 
 
+OWN_FIELDS = [
+    *(
+        "-XMP:Rating=4",
+        "-XMP:Label=Red <&>",
+        "-XMP-dc:Title-de=Straße",
+        "-XMP-dc:Title=Street",
+        "-XMP-crs:Exposure2012=+0.5",
+    ),
+    "-RegionInfo={AppliedToDimensions={W=64,H=48,Unit=pixel},RegionList=[{Name=Zoë,Type=Face,Area={X=0.5,Y=0.4,W=0.2,H=0.3}}]}",
+    *("-EXIF:Copyright=© Ann", "-EXIF:Artist=Ann", "-IPTC:Caption-Abstract=Café", "-IPTC:City=Köln"),
+]
+FROM_EXIF_AND_IPTC = {"Rights": "© Ann", "Creator": ["Ann"], "Description": "Café", "City": "Köln"}
+OLD_SCAN = """
+import sys
+from edge_runtime import Analyzer
+from edge_runtime.library import scan, write_sidecars
+scan(Analyzer(sys.argv[1]), *sys.argv[2:])
+write_sidecars(sys.argv[3], sys.argv[2])
+"""
+
+
+def embedded_xmp(path):
+    (found,) = json.loads(subprocess.check_output([program("exiftool"), "-j", "-struct", "-XMP:all", path]))
+    return {key: value for key, value in found.items() if key not in ("SourceFile", "XMPToolkit")}
+
+
+@pytest.mark.parametrize("is_from_0_2_0", [False, True])
+def test_a_sidecar_of_ours_has_every_field_of_the_photos_own(sync, photos, bundle, index, tmp_path, is_from_0_2_0):
+    exiftool(photos / "red.jpg", *OWN_FIELDS)
+    if is_from_0_2_0:
+        released.python(released.unpack("0.2.0", tmp_path / "old"), OLD_SCAN, bundle, photos, index)
+        assert "Rating" not in read(photos / "red.jpg.xmp")
+    sync()
+    wanted, found = embedded_xmp(photos / "red.jpg") | FROM_EXIF_AND_IPTC, read(photos / "red.jpg.xmp")
+    assert {key: found.get(key) for key in wanted} == wanted
+    assert sync() == {}
+    assert sync(remove=True)["red.jpg.xmp"] == "delete"
+
+
+def test_copied_fields_follow_the_photo_unless_the_user_changed_them_in_the_sidecar(sync, photos):
+    exiftool(picture := photos / "red.jpg", *OWN_FIELDS)
+    sync()
+    exiftool(sidecar := photos / "red.jpg.xmp", "-api", "compact=shorthand", "-Label=Mine", "-City=")
+    exiftool(picture, "-XMP:Rating=1", "-XMP:Label=Green", "-IPTC:City=Bonn", "-RegionInfo=", "-XMP:Headline=New")
+    sync()
+    found = read(sidecar)
+    assert [found.get(key) for key in ("Rating", "Label", "City", "RegionInfo", "Headline")] == [
+        1,
+        "Mine",
+        None,
+        None,
+        "New",
+    ]
+    sync(remove=True)
+    assert (read(sidecar)["Rating"], read(sidecar)["Label"]) == (1, "Mine")
+    assert b"edge-album" not in sidecar.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "keywords"),
+    [
+        ("a.png", ["-IPTC:Keywords=sea"], ["sea"]),
+        ("a.gif", ["-XMP:Subject=sea"], ["sea"]),
+        ("a.jpg", ["-LastKeywordXMP=People/Ann"], ["People/Ann"]),
+        ("a.jpg", ["-XMP-mediapro:CatalogSets=People|Ann"], ["People/Ann"]),
+        (
+            "a.jpg",
+            [
+                '-XMP-acdsee:Categories=<Categories><Category Assigned="0">People'
+                '<Category Assigned="1">Ann</Category></Category></Categories>'
+            ],
+            ["People/Ann"],
+        ),
+        ("a.jpg", ["-IPTC:Keywords=Köln", "-XMP:Subject=sea"], ["sea", "Köln"]),
+        ("a.jpg", ["-charset", "iptc=cyrillic", "-IPTC:Keywords=море", "-XMP:Subject=море"], ["море"]),
+        ("a.jpg", ["-HierarchicalSubject=Music|AC/DC", "-XMP:Subject=AC/DC"], ["Music/AC\\DC"]),
+    ],
+)
+def test_every_kind_of_keyword_is_carried(sync, photos, name, changes, keywords):
+    Image.new("RGB", (64, 48), "red").save(photos / name)
+    exiftool(photos / name, *changes)
+    sync()
+    assert read(photos / f"{name}.xmp")["TagsList"] == [*keywords, "edge-album/Red"]
+
+
+def test_a_raw_files_sidecar_is_not_ours_to_edit(sync, photos):
+    (sidecar := photos / "red.xmp").write_bytes(LIGHTROOM)
+    sync()
+    (photos / "red.CR2").write_bytes(b"raw")
+    photo(photos / "red.jpg", "blue")
+    sync()
+    assert sidecar.read_bytes() == LIGHTROOM
+    assert read(photos / "red.jpg.xmp")["TagsList"] == ["edge-album/Blue"]
+
+
+def test_our_sidecar_gives_way_to_one_that_appears_later(sync, photos):
+    sync()
+    (photos / "red.xmp").write_bytes(LIGHTROOM)
+    assert sync() == {"red.jpg.xmp": "delete", "red.xmp": "update"}
+    assert read(photos / "red.xmp")["TagsList"] == ["Family/Zoë", "edge-album/Red"]
+
+
+def test_removing_leaves_nothing_of_deleted_photos_or_of_a_killed_run(sync, photos):
+    sync()
+    (photos / "red.jpg").unlink()
+    shutil.copy(photos / "red.jpg.xmp", photos / "trip/.0123456789ab.part")
+    (photos / "foreign.xmp").write_text("not even XML")
+    assert "leave" not in sync(remove=True).values()
+    assert sorted(path.name for path in photos.rglob("*.*")) == ["blue.png", "foreign.xmp", "yellow.jpg"]
+
+
 def test_markup_in_a_label_stays_text(sync, photos, tmp_path):
     sync(Analyzer(make_bundle(tmp_path / "odd", labels=('<b>&"]]>', "G", "B", "U"))))
     assert read(photos / "red.jpg.xmp")["TagsList"] == ['edge-album/<b>&"]]>']
@@ -115,15 +230,15 @@ def test_markup_in_a_label_stays_text(sync, photos, tmp_path):
     st.sampled_from([EMPTY, LIGHTROOM]), st.lists(st.lists(st.text(), max_size=3), max_size=3), st.lists(st.just("k"))
 )
 def test_any_tags_can_be_taken_out_again(original, rounds, embedded):
-    data = original
+    data, fields = original, {name: found[0] for name, found in Packet(LIGHTROOM).properties.items()}
     for tags in rounds:
-        data = Packet(data).with_tags(tags, embedded)
-        assert Packet(data).with_tags(tags, embedded) == data
-    assert Packet(data).with_tags([], embedded) == original
+        data = updated(Packet(data), tags, fields, embedded).data
+        assert updated(Packet(data), tags, fields, embedded).data == data
+    assert updated(Packet(data), [], fields, embedded).data == original
 
 
 @given(st.integers(0, len(LIGHTROOM)), st.integers(0, 12), st.binary(max_size=4))
 def test_a_damaged_packet_is_refused_or_edited_soundly(start, length, junk):
     with contextlib.suppress(XmpError):
         packet = Packet(LIGHTROOM[:start] + junk + LIGHTROOM[start + length :])
-        assert b"edge-album/Sky" in packet.with_tags(["Sky"], [])
+        assert b"edge-album/Sky" in updated(packet, ["Sky"], {}, []).data

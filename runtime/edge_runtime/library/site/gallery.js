@@ -1,175 +1,149 @@
-// photos.js calls gallery.start, and each file in details/ calls gallery.details.
-// Users' text only ever goes into textContent and attributes. The filters live in the address, so Back works.
+// The address holds the filters and the open photo, and the page follows it, so Back and reload work.
+// photos.js calls gallery.start, scores.js gallery.scores, and each file in details/ gallery.details.
 "use strict";
 
 const gallery = (() => {
-  const PAGE = 120;
-  const $ = (id) => document.getElementById(id);
-  const fields = [...$("filters").querySelectorAll("input")];
-  const details = new Map();
-  const requested = new Set();
-  let site, photos, shown, drawn, month, current;
+  const fields = [...$("filters").elements];
+  const wanted = () => new URLSearchParams(location.hash.slice(1));
+  let shown = [], applied = null, position = -1, typingIn = null;
 
-  function element(name, properties = {}, ...children) {
-    const made = Object.assign(document.createElement(name), properties);
-    made.append(...children);
-    return made;
-  }
-
-  const thumbnail = (key) => element("img", { loading: "lazy", alt: "", src: `thumbnails/${key.slice(0, 2)}/${key}.jpg` });
-  const counted = (count) => `${count.toLocaleString()} photo${count === 1 ? "" : "s"}`;
-  const filters = () => new URLSearchParams(location.hash.slice(1));
-  const tagsOf = (photo) => photo.tags.map((tag) => site.albums[tag].label);
-
-  function change(edit) {
-    const chosen = filters();
+  function go(edit, { replace = false, state = {} } = {}) {
+    const chosen = wanted();
     edit(chosen);
-    location.hash = chosen.toString();
+    if (String(chosen) === String(wanted())) return;
+    rememberPlace();
+    history[replace ? "replaceState" : "pushState"](state, "", `#${chosen}`);
+    follow();
   }
 
-  function matcher(chosen) {
-    const tags = chosen.getAll("tag").map((label) => site.albums.findIndex((album) => album.label === label));
-    const [since, until, youngest, oldest] = fields.map((field) => chosen.get(field.name));
-    const inRange = (age) => age >= Number(youngest ?? 0) && age <= Number(oldest ?? Infinity);
-    return (photo) =>
-      tags.every((tag) => photo.tags.includes(tag)) &&
-      (!since || photo.date >= since) &&
-      (!until || (photo.date && photo.date <= until)) &&
-      (!(youngest || oldest) || photo.ages.some(inRange));
-  }
+  const rememberPlace = () => history.replaceState({ ...history.state, scroll: scrollY }, "");
 
-  function refresh() {
-    const chosen = filters();
-    const counts = site.albums.map(() => 0);
+  function follow() {
+    const chosen = wanted();
+    const id = chosen.get("photo");
+    chosen.delete("photo");
+    if (applied !== String(chosen)) filter(chosen);
+    const last = position;
+    position = id === null ? -1 : shown.indexOf(library.ids.indexOf(Number(id)));
+    if (position >= 0) return viewer.show(shown, position);
     $("viewer").close();
-    shown = photos.filter(matcher(chosen));
-    for (const photo of shown) for (const tag of photo.tags) counts[tag] += 1;
-    site.albums.forEach(({ label, button }, tag) => {
-      button.setAttribute("aria-pressed", chosen.has("tag", label));
-      button.hidden = !counts[tag] && !chosen.has("tag", label);
-      button.lastChild.textContent = counted(counts[tag]);
+    grid.reveal(last);
+  }
+
+  function filter(chosen) {
+    if (chosen.get("score")) loadScript("scores.js");
+    const result = filters.apply(chosen);
+    [shown, applied, position] = [result.shown, String(chosen), -1];
+    const counts = library.albums.map(() => 0);
+    for (const photo of shown) for (const code of library.tags[photo]) counts[code.codePointAt(0) - 48]++;
+    library.albums.forEach(({ label, include, exclude }, number) => {
+      include.setAttribute("aria-pressed", chosen.has("tag", label) || chosen.has("any", label));
+      exclude.setAttribute("aria-pressed", chosen.has("not", label));
+      include.classList.toggle("empty", !counts[number]);
+      include.lastChild.textContent = counted(counts[number]);
     });
-    for (const field of fields) if (field !== document.activeElement) field.value = chosen.get(field.name) ?? "";
-    $("count").textContent = [chosen.getAll("tag").join(" + "), counted(shown.length)].filter(Boolean).join(" · ");
+    for (const field of fields) {
+      const value = field.name === "match" && chosen.has("any") ? "any" : (chosen.get(field.name) ?? "");
+      if (field !== typingIn) field.value = value;
+    }
+    $("logic").textContent = filters.inWords(chosen);
+    $("count").textContent = counted(shown.length);
+    $("notice").textContent = chosen.get("score") && !library.scores ? "Loading the scores…"
+      : result.undated ? `(${counted(result.undated, "undated photo")} left out)` : "";
     $("clear").hidden = !chosen.size;
     $("nothing").hidden = shown.length > 0;
-    $("grid").replaceChildren();
-    [drawn, month] = [0, null];
-    drawMore();
-    return counts;
+    grid.show(shown, history.state?.scroll ?? 0);
   }
 
-  function monthName(date) {
-    if (!date) return "No date";
-    return new Date(`${date}T12:00`).toLocaleDateString(undefined, { year: "numeric", month: "long" });
+  function toggle(label, kind) {
+    typingIn = null;
+    go((chosen) => {
+      const wasOn = (kind === "not" ? ["not"] : ["tag", "any"]).some((key) => chosen.has(key, label));
+      const key = kind === "not" ? kind : $("filters").elements.match.value || kind;
+      for (const other of ["tag", "any", "not"]) chosen.delete(other, label);
+      if (!wasOn) chosen.append(key, label);
+    }, { state: { scroll: scrollY } });
   }
 
-  function drawMore() {
-    for (const photo of shown.slice(drawn, drawn + PAGE)) {
-      if (month !== photo.date.slice(0, 7)) $("grid").append(element("h2", {}, monthName(photo.date)));
-      month = photo.date.slice(0, 7);
-      const position = drawn++;
-      const ariaLabel = [...tagsOf(photo), photo.date].filter(Boolean).join(", ") || "Photo";
-      const properties = { id: `photo-${position}`, ariaLabel, onclick: () => view(position) };
-      $("grid").append(element("button", properties, thumbnail(photo.key)));
+  // All that is typed into a field in one go makes one entry of the history.
+  function edited(field) {
+    const [replace, before] = [typingIn === field && history.state?.field === field.name, typingIn];
+    typingIn = field;
+    go((chosen) => {
+      if (field.value) chosen.set(field.name, field.value);
+      else chosen.delete(field.name);
+      if (field.name !== "match") return;
+      const labels = [...chosen.getAll("tag"), ...chosen.getAll("any")];
+      for (const key of ["tag", "any"]) chosen.delete(key);
+      for (const label of labels) chosen.append(field.value || "tag", label);
+    }, { replace: replace && before.tagName === "INPUT", state: { field: field.name } });
+  }
+
+  function view(to, options) {
+    if (to in shown) go((chosen) => chosen.set("photo", library.ids[shown[to]]), options);
+  }
+
+  function close() {
+    if (history.state?.isFromGrid) history.back();
+    else go((chosen) => chosen.delete("photo"), { replace: true, state: history.state });
+  }
+
+  function addAlbums() {
+    const sizes = library.albums.map(() => 0);
+    for (const tags of library.tags) for (const code of tags) sizes[code.codePointAt(0) - 48]++;
+    for (const number of [...sizes.keys()].sort((a, b) => sizes[b] - sizes[a])) {
+      const album = library.albums[number];
+      const parts = [picture(thumbnailOf(album.cover)), element("b", {}, album.label), element("span")];
+      const without = `Without ${album.label}`;
+      album.include = element("button", { className: "include", title: album.label, onclick: () => toggle(album.label, "tag") }, ...parts);
+      album.exclude = element("button", { className: "exclude", title: without, ariaLabel: without, onclick: () => toggle(album.label, "not") }, "⊘");
+      $("albums").append(element("div", {}, album.include, album.exclude));
     }
-    // Observing anew reports again, in case the end of the grid is still in sight.
-    end.disconnect();
-    if (drawn < shown.length) end.observe($("more"));
   }
 
-  const end = new IntersectionObserver(([entry]) => entry.isIntersecting && drawMore(), { rootMargin: "600px" });
-
-  function view(position) {
-    if (!shown[position]) return;
-    current = position;
-    const { id, key } = shown[position];
-    const group = Math.floor(id / site.group);
-    if (!requested.has(group)) document.head.append(element("script", { src: `details/${group}.js` }));
-    requested.add(group);
-    $("large").src = `large/${key.slice(0, 2)}/${key}-${site.size}.jpg`;
-    $("previous").style.opacity = position ? 1 : 0.25;
-    $("next").style.opacity = position < shown.length - 1 ? 1 : 0.25;
-    describe();
-    if (!$("viewer").open) $("viewer").showModal();
-  }
-
-  function describe() {
-    const photo = shown[current];
-    const { path = "", size = [1, 1], taken, scores = [], faces = [] } = details.get(photo?.id) ?? {};
-    const years = (face) => `${Math.round(face.age)} ± ${Math.round(face.std)}`;
-    $("frame").style.setProperty("--shape", size[0] / size[1]);
-    $("large").alt = $("name").textContent = path.split("/").pop();
-    $("path").textContent = path;
-    $("facts").textContent = [taken?.slice(0, 16).replace("T", " "), path && size.join(" × ")].filter(Boolean).join(" · ");
-    $("faces").textContent = faces.length ? `Estimated ages: ${faces.map(years).join(", ")}` : "";
-    $("scores").replaceChildren(...scores.map(([label, score]) => {
-      const bar = element("i");
-      bar.style.setProperty("--score", `${100 * score}%`);
-      const className = tagsOf(photo).includes(label) ? "tag" : "";
-      return element("li", { className }, element("span", {}, label), bar, score.toFixed(2));
-    }));
-    $("boxes").replaceChildren(...faces.map((face) => {
-      const box = element("div", {}, element("span", {}, years(face)));
-      ["left", "top", "width", "height"].forEach((side, i) => (box.style[side] = `${(100 * face.box[i]) / size[i % 2]}%`));
-      return box;
-    }));
-  }
-
-  function moveInGrid(event) {
-    const from = Number(event.target.id.replace("photo-", ""));
-    const step = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
-    if (!step || event.altKey) return;
-    event.preventDefault();
-    let to = $(`photo-${from + step}`);
-    if (event.key === "ArrowUp" || event.key === "ArrowDown") {
-      const offset = (tile) => Math.abs(tile.offsetLeft - event.target.offsetLeft);
-      const near = Array.from({ length: 40 }, (_, i) => $(`photo-${from + step * (i + 1)}`));
-      const others = near.filter((tile) => tile && tile.offsetTop !== event.target.offsetTop);
-      to = others.filter((tile) => tile.offsetTop === others[0].offsetTop).sort((a, b) => offset(a) - offset(b))[0];
-    }
-    to?.focus();
+  function addFolders() {
+    const paths = new Set(library.folders.flatMap((folder) => folder.split("/").map((_, at, parts) => parts.slice(0, at + 1).join("/"))));
+    paths.delete(".");
+    const inOrder = [...paths].map((path) => path.replaceAll("/", "\0")).sort().map((path) => path.split("\0"));
+    const options = document.createDocumentFragment();
+    for (const parts of inOrder) options.append(new Option("\u2003".repeat(parts.length - 1) + parts.at(-1), parts.join("/")));
+    $("filters").elements.folder.append(new Option("All", ""), options);
+    $("filters").elements.folder.parentElement.hidden = !paths.size;
   }
 
   function listen() {
-    let touchedAt;
-    addEventListener("hashchange", refresh);
+    let timer;
+    history.scrollRestoration = "manual";
+    addEventListener("popstate", () => ((typingIn = null), follow()));
+    addEventListener("scroll", () => (clearTimeout(timer), (timer = setTimeout(rememberPlace, 150))), { passive: true });
+    addEventListener("beforeunload", rememberPlace);
     for (const field of fields) {
-      field.onchange = () => change((chosen) => (field.value ? chosen.set(field.name, field.value) : chosen.delete(field.name)));
+      field.oninput = () => edited(field);
+      field.onblur = () => (typingIn = null);
     }
-    $("grid").onkeydown = moveInGrid;
-    $("previous").onclick = () => view(current - 1);
-    $("next").onclick = () => view(current + 1);
-    $("close").onclick = () => $("viewer").close();
-    $("viewer").onclose = () => $(`photo-${current}`)?.focus();
-    $("viewer").onkeydown = (event) => view(current + { ArrowLeft: -1, ArrowRight: 1 }[event.key]);
-    $("stage").ontouchstart = (event) => (touchedAt = event.touches.length === 1 ? event.touches[0].clientX : NaN);
-    $("stage").ontouchend = (event) => {
-      const moved = event.changedTouches[0].clientX - touchedAt;
-      if (Math.abs(moved) > 60) view(current - Math.sign(moved));
-    };
+    $("filters").onsubmit = (event) => event.preventDefault();
+    $("toggle").onclick = () => $("toggle").setAttribute("aria-expanded", $("filters").classList.toggle("open"));
+    grid.start((to) => view(to, { state: { isFromGrid: true, scroll: scrollY } }));
+    viewer.start((step) => view(position + step, { replace: true, state: history.state }), close);
   }
 
   return {
     start(data) {
-      site = data;
-      photos = data.rows.map(([id, key, date, tags, ages]) => ({ id, key, date, tags, ages }));
-      for (const album of site.albums) {
-        const { label, cover } = album;
-        const toggle = (chosen) => (chosen.has("tag", label) ? chosen.delete("tag", label) : chosen.append("tag", label));
-        const parts = [thumbnail(cover), element("b", {}, label), element("span")];
-        album.button = element("button", { title: label, onclick: () => change(toggle) }, ...parts);
-      }
-      const hasAges = photos.some((photo) => photo.ages.length);
-      for (const label of document.querySelectorAll(".ages")) label.hidden = !hasAges;
-      const counts = refresh();
-      const largestFirst = [...counts.keys()].sort((a, b) => counts[b] - counts[a]);
-      $("albums").append(...largestFirst.map((tag) => site.albums[tag].button));
+      Object.assign(library, data);
+      for (const column of ["dates", "names", "tags"]) library[column] = data[column].split("/");
+      for (const label of document.querySelectorAll(".ages")) label.hidden = !Object.keys(data.ages).length;
+      addAlbums();
+      addFolders();
       listen();
+      follow();
+    },
+    scores(columns) {
+      [library.scores, applied] = [columns.map((column) => atob(column)), null];
+      follow();
     },
     details(group) {
-      for (const [id, entry] of Object.entries(group)) details.set(Number(id), entry);
-      describe();
+      for (const [id, entry] of Object.entries(group)) library.details.set(Number(id), entry);
+      viewer.describe();
     },
   };
 })();

@@ -1,0 +1,83 @@
+"""A video in the library: a few of its frames, and what its container says."""
+
+import hashlib
+import importlib.util
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from edge_runtime.errors import ImageError
+from edge_runtime.pictures.decoding import Need, Picture, decode
+
+_SUFFIXES = (".3gp", ".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv")
+# Where the frames are taken, as shares of the length. The first is the still.
+_PLACES = (0.5, 0.1, 0.3, 0.7, 0.9)
+_SAMPLED_BYTES = 1 << 20
+_MOST_SKIPPED = 60
+
+
+@dataclass(frozen=True)
+class Clip:
+    frames: list[Picture]
+    """The still comes first."""
+    seconds: float
+    created: str
+
+
+def is_video_name(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def can_read_videos() -> bool:
+    return importlib.util.find_spec("av") is not None
+
+
+def video_digest(path: Path) -> bytes:
+    """Of its length, and of a megabyte each from its start, middle and end: reading it all would take far longer."""
+    try:
+        if not path.is_file():
+            raise ImageError("not a regular file")
+        with path.open("rb") as file:
+            digest = hashlib.sha256(str(size := path.stat().st_size).encode())
+            for start in (0, size // 2, max(0, size - _SAMPLED_BYTES)):
+                file.seek(start)
+                digest.update(file.read(_SAMPLED_BYTES))
+    except OSError as error:
+        raise ImageError(f"cannot read the file: {error.strerror}") from None
+    return digest.digest()[:16]
+
+
+def read_clip(path: Path, need: Need, count: int = len(_PLACES)) -> Clip:
+    """Raises ImageError."""
+    if not can_read_videos():
+        raise ImageError("videos need the camera extra")
+    from edge_runtime import video
+
+    try:
+        with video.open_file(str(path)) as container:
+            stream, convert, frames = video.only_video(container), video.Converter(), []
+            start, seconds = (container.start_time or 0) / 1e6, (container.duration or 0) / 1e6
+            for time in (start + place * seconds for place in _PLACES[:count]):
+                container.seek(round(time * 1e6))
+                latest = None
+                for skipped, latest in enumerate(container.decode(stream)):  # From the key frame before.
+                    if skipped >= _MOST_SKIPPED or (latest.time or 0) >= time:
+                        break
+                frames += [decode(convert(latest), need)] if latest else []
+            created = _local_time(container.metadata)
+    except video.FAULTS as error:
+        raise ImageError(f"not a readable video ({getattr(error, 'strerror', None) or 'it has no pictures'})") from None
+    if count and not frames:
+        raise ImageError("the video has no pictures")
+    return Clip(frames, seconds, created)
+
+
+def _local_time(metadata: dict[str, str]) -> str:
+    """Apple keeps the camera's own time. Others keep only UTC, which is shown in this machine's zone."""
+    if local := metadata.get("com.apple.quicktime.creationdate"):
+        return local
+    try:
+        time = datetime.fromisoformat(metadata.get("creation_time", ""))
+        return time.astimezone().isoformat() if time.year > 1970 else ""
+    except (OverflowError, ValueError):
+        return ""
