@@ -4,7 +4,7 @@ import os
 
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.errors import BundleError, DeviceError, EdgeError, ImageError
-from edge_runtime.pictures.decoding import Pixels
+from edge_runtime.pictures.arrays import Pixels
 from edge_runtime.results import Result
 from edge_runtime.tasks.age import Face
 from edge_runtime.tasks.album import Tags

@@ -1,10 +1,12 @@
 """The Python API: a bundle on a device."""
 
 import hashlib
+import io
 import logging
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
@@ -14,7 +16,7 @@ from edge_runtime.errors import BundleError, DeviceError, ImageError
 from edge_runtime.faces import detector
 from edge_runtime.faces.alignment import cut_frame
 from edge_runtime.parallel import available_cpus, ordered_map
-from edge_runtime.pictures.decoding import Need, Picture, Source, decode, long_side
+from edge_runtime.pictures.decoding import Need, Picture, Source, decode, like_a_photo
 from edge_runtime.results import Result
 from edge_runtime.self_test import SelfTest, self_test
 from edge_runtime.sessions import Session, candidates, provider_of
@@ -99,6 +101,8 @@ class Analyzer:
     def analyze(self, source: Source, *, tags: bool = True, faces: bool = False, crops: bool = False) -> Result:
         """Tags, faces or both from one decode. An unreadable picture gives a Result with an error."""
         try:
+            if crops and tags and hasattr(source, "read"):  # A file object can be read only once.
+                return replace(self.analyze(decode(source).source, crops=True), source=source)
             if crops:
                 return Result(source, self.tag(source) if tags else None, [self.age_of_crop(source)])
             picture = decode(source, self.need(tags=tags, faces=faces))
@@ -112,7 +116,7 @@ class Analyzer:
         self, sources: Iterable[Source], *, tags: bool = True, faces: bool = False, crops: bool = False
     ) -> Iterator[Result]:
         """`analyze` for each source, in order, in parallel and in bounded memory."""
-        if isinstance(sources, str | bytes):
+        if isinstance(sources, str | bytes | bytearray | memoryview | io.IOBase):
             raise TypeError("stream takes several sources: pass a list")
         self.load(tags=tags, faces=faces, crops=crops)
         return ordered_map(lambda one: self.analyze(one, tags=tags, faces=faces, crops=crops), sources, self.threads)
@@ -140,7 +144,7 @@ class Analyzer:
     def need(self, *, tags: bool = False, faces: bool = False, search_side: int = detector.SEARCH_SIDE) -> Need:
         """How large a decode must be to serve those jobs."""
         needs = [self.bundle.model(ALBUM.name).preprocessing.need] if tags else []
-        needs += [long_side(search_side)] if faces else []
+        needs += [like_a_photo(search_side)] if faces else []
         return lambda width, height: max((need(width, height) for need in needs), default=1)
 
     def answer(self, task: Task[Answer], picture: Picture) -> Answer:

@@ -1,8 +1,11 @@
 """The bundle format: manifest.json, and the files whose hashes it lists."""
 
+import contextlib
 import hashlib
 import json
 import os
+import threading
+import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -56,6 +59,7 @@ class Bundle:
     files: dict[str, dict[str, Any]]
     """Each file's `size`, `sha256`, and whether it is `optional`."""
     tools: dict[str, str]
+    held: "_Held | None" = field(default=None, repr=False, compare=False)
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Bundle":
@@ -71,7 +75,8 @@ class Bundle:
             if not (present := {precision: file for precision, file in model.variants.items() if file not in gone}):
                 bundle.read(next(reversed(model.variants.values())))
             models[task] = replace(model, variants=present)
-        return replace(bundle, models=models)
+        needed = (name for name, entry in bundle.files.items() if not entry["optional"] and name not in gone)
+        return replace(bundle, models=models, held=_Held(bundle.folder, needed))
 
     @classmethod
     def describe(cls, folder: Path) -> "Bundle":
@@ -120,8 +125,10 @@ class Bundle:
 
     def read(self, name: str) -> bytes:
         """A file's verified bytes."""
-        self._check_size(name)
-        if hashlib.sha256(data := (self.folder / name).read_bytes()).hexdigest() != self.files[name]["sha256"]:
+        if not self.held or (data := self.held.read(name)) is None:
+            self._check_size(name)
+            data = (self.folder / name).read_bytes()
+        if hashlib.sha256(data).hexdigest() != self.files[name]["sha256"]:
             raise self._fault(name, "changed since the export")
         return data
 
@@ -157,6 +164,22 @@ class Bundle:
         if task not in self.models:
             raise BundleError(f"{self.folder}: has no {task} model. Export again with its checkpoint")
         return self.models[task]
+
+
+class _Held:
+    """Open files, through which a running process keeps its bundle when an export replaces the folder."""
+
+    def __init__(self, folder: Path, names: Iterable[str]) -> None:
+        files, self._lock = contextlib.ExitStack(), threading.Lock()
+        weakref.finalize(self, files.close)
+        self._files = {name: files.enter_context((folder / name).open("rb", buffering=0)) for name in names}
+
+    def read(self, name: str) -> bytes | None:
+        if (file := self._files.get(name)) is None:
+            return None
+        with self._lock:
+            file.seek(0)
+            return file.read()
 
 
 def _checksum(record: dict[str, Any]) -> str:

@@ -15,25 +15,25 @@ R = TypeVar("R")
 def available_cpus(root: Path = Path("/")) -> int:
     """The CPUs that affinity allows, or fewer if a container or a systemd unit sets a quota."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([cpus, *_quotas(root)])
+    quotas = cgroup_limits(root, "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])
+    return min([cpus, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
 
 
-def _quotas(root: Path) -> Iterator[int]:
+def cgroup_limits(root: Path, controller: str, old_files: list[str], files: list[str]) -> Iterator[list[int]]:
+    """The numbers in those files, for this process's group and each above it. Version 1 has the `old_files`."""
     membership = root / "proc/self/cgroup"
     for line in membership.read_text().splitlines() if membership.exists() else []:
         _, controllers, name = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
+        if controllers and controller not in controllers.split(","):
             continue
-        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
         group = Path(name.lstrip("/"))
         for level in (group, *group.parents):
-            folder = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / level
+            folder = root / "sys/fs/cgroup" / (controller if controllers else "") / level
             try:
-                quota, period = map(int, " ".join((folder / file).read_text() for file in files).split())
+                text = " ".join((folder / file).read_text() for file in (old_files if controllers else files))
+                yield list(map(int, text.split()))
             except (OSError, ValueError):
-                continue  # No such level inside a container, or a quota of "max".
-            if quota > 0:
-                yield math.ceil(quota / period)
+                continue  # No such level inside a container, or a limit of "max".
 
 
 def ordered_map(

@@ -5,7 +5,7 @@ from typing import Any
 import av
 import numpy as np
 
-from edge_runtime.pictures.decoding import Pixels
+from edge_runtime.pictures.arrays import Pixels
 
 # A playlist among the files must not make FFmpeg fetch anything, or read other files.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,h264,hevc,m4v,mjpeg,gif,ivf,yuv4mpegpipe,dhav,dv,mxf,nut"

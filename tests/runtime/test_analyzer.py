@@ -1,3 +1,4 @@
+import io
 import itertools
 import os
 import subprocess
@@ -20,10 +21,11 @@ def test_every_kind_of_source_gives_the_same_answer(analyzer, tmp_path):
     path = photo(tmp_path / "a.png", (250, 180, 0))
     image = Image.open(path)
     sources = [path, str(path), path.read_bytes(), image, Pixels(np.asarray(image)[..., ::-1], "bgr")]
+    sources += [bytearray(path.read_bytes()), memoryview(path.read_bytes()), io.BytesIO(path.read_bytes())]
     first, *others = map(analyzer.tag, sources)
     assert first.tags == ["Red", "Green"]
     assert list(first.scores) == ["Red", "Green", "Blue"]
-    assert others == [first] * 4
+    assert others == [first] * 7
 
 
 def test_a_stream_keeps_order_survives_bad_files_and_reads_only_a_little_ahead(analyzer):
@@ -53,6 +55,11 @@ def test_the_centre_crop_leaves_out_the_edges():
     image.paste("blue", (140, 12, 372, 244))
     assert Preprocessing.standard(224, "crop")(image)[..., 0].max() == 0
     assert Preprocessing.standard(224, "whole")(image)[..., 0].max() == 255
+
+
+def test_of_a_long_screenshot_the_top_is_seen():
+    (image := Image.new("RGB", (100, 2000), "red")).paste("blue", (0, 0, 100, 210))
+    assert Preprocessing(224)(image)[..., 0].max() == 0
 
 
 def test_landmarks_give_back_the_frame_that_placed_them():

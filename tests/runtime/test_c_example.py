@@ -9,7 +9,7 @@ from edge_runtime.pictures.decoding import decode
 from support.commands import program
 
 
-@pytest.mark.parametrize(("cpu", "tolerance"), [(None, 1e-3), ("Denverton", 0.02)])
+@pytest.mark.parametrize(("cpu", "tolerance"), [(None, 1e-3), ("Denverton", 0.002)])
 def test_the_c_example_matches_python(starter_bundle, real_data, tmp_path, cpu, tolerance):
     if cpu and platform.machine() != "x86_64":
         pytest.skip("this emulates another x86 CPU")

@@ -30,7 +30,6 @@ def test_photos_get_their_tags(starter, real_data):
     assert starter.faces(real_data / "photos/roses.jpg") == []
 
 
-@pytest.mark.xfail(strict=True, reason="the starter model takes her for 18 or 19, a few years too young")
 def test_the_bartender_is_at_least_twenty(starter, real_data):
     (face,) = starter.faces(real_data / "photos/bartender.jpg")
     assert 20 <= face.age <= 45

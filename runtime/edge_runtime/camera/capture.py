@@ -14,7 +14,7 @@ import av
 from edge_runtime import video
 from edge_runtime.camera.sources import SourceError, VideoSource
 from edge_runtime.camera.watcher import Pace
-from edge_runtime.pictures.decoding import Pixels
+from edge_runtime.pictures.arrays import Pixels
 
 log = logging.getLogger(__name__)
 STALL_SECONDS = 8.0

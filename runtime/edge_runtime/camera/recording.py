@@ -14,7 +14,8 @@ from PIL import Image, ImageOps
 
 from edge_runtime.camera.watcher import Event, Watcher
 from edge_runtime.errors import EdgeError
-from edge_runtime.pictures.decoding import Pixels, decode
+from edge_runtime.pictures.arrays import Pixels
+from edge_runtime.pictures.decoding import decode
 from edge_runtime.pictures.drawing import annotate, save_new
 
 log = logging.getLogger(__name__)

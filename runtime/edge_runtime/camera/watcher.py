@@ -12,7 +12,8 @@ from edge_runtime.camera.steady_tags import SteadyTags
 from edge_runtime.camera.tracks import Sighting, Tracker
 from edge_runtime.errors import CallError
 from edge_runtime.parallel import ordered_map
-from edge_runtime.pictures.decoding import Picture, Pixels, decode
+from edge_runtime.pictures.arrays import Pixels
+from edge_runtime.pictures.decoding import Picture, decode
 from edge_runtime.tasks.age import expected_age
 from edge_runtime.tasks.album import ALBUM, Tags
 
@@ -109,7 +110,8 @@ class Watcher:
         """None if it is as good as the last one."""
         if not isinstance(frame, Pixels):
             raise TypeError('a frame needs its colour order: pass Pixels(array, "bgr") or Pixels(array, "rgb")')
-        array, left, top = frame.checked(), 0, 0
+        frame = frame.packed()
+        array, left, top = frame.array, 0, 0
         if self._zone:
             left, top, width, height = (int(share * array.shape[1 - at % 2]) for at, share in enumerate(self._zone))
             array = array[top : top + max(1, height), left : left + max(1, width)]

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
+import orjson
 
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.cli.common import json_option, threshold_option, with_analyzer
@@ -88,10 +89,18 @@ def search(index: str, print0: bool, as_json: bool, **parts: Any) -> None:
     photos = library.search(index, query)
     if print0:
         sys.stdout.buffer.writelines(photo.raw_path + b"\0" for photo in photos)
+    elif as_json:
+        sys.stdout.buffer.writelines(map(_json_line, photos))
     else:
-        lines = (json.dumps(photo.to_json()) if as_json else _row(photo) for photo in photos)
-        sys.stdout.writelines(line + os.linesep for line in lines)
+        sys.stdout.writelines(_row(photo) + os.linesep for photo in photos)
     sys.stdout.flush()
+
+
+def _json_line(photo: "Photo") -> bytes:
+    try:
+        return orjson.dumps(photo.to_json(), option=orjson.OPT_APPEND_NEWLINE)
+    except orjson.JSONEncodeError:  # It is ten times as fast, but takes no name that is not UTF-8.
+        return f"{json.dumps(photo.to_json())}\n".encode()
 
 
 def _row(photo: "Photo") -> str:

@@ -6,12 +6,12 @@ import numpy as np
 from PIL import Image
 
 from edge_runtime.faces.alignment import Frame
-from edge_runtime.pictures.decoding import Box, Picture, long_side
+from edge_runtime.pictures.decoding import Box, Picture, like_a_photo
 from edge_runtime.sessions import Session
 
 SEARCH_SIDE = 960
 """The long side at which a photo is searched. Faces are found from about 18 pixels there."""
-NEED = long_side(SEARCH_SIDE)
+NEED = like_a_photo(SEARCH_SIDE)
 MIN_SCORE = 0.8
 MIN_FACE = 20
 """Narrower faces, in full-size pixels, are left out: there is no age to read in them."""
@@ -66,10 +66,10 @@ class Detector:
 
     def find(self, picture: Picture, crop_size: int, side: int = SEARCH_SIDE) -> tuple[list[Detection], Picture]:
         """The faces, largest first, and the picture with enough pixels to cut each at `crop_size`."""
-        searched = min(1.0, side / max(picture.size))
+        searched = min(1.0, like_a_photo(side)(*picture.size))
         whole = (0, 0, *picture.size)
         found = self._search(picture, whole, searched)
-        if (close_up := _CLOSE_UP_SIDE / max(picture.size)) < searched:
+        if (close_up := like_a_photo(_CLOSE_UP_SIDE)(*picture.size)) < searched:
             large = [face for face in self._search(picture, whole, close_up) if face.width * close_up > _COARSE_FACE]
             found = _suppress(found + large)
         found = [face for face in found if face.width >= MIN_FACE]

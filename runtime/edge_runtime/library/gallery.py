@@ -16,7 +16,7 @@ from edge_runtime.library.pages import key_of, pages
 from edge_runtime.library.query import Photo, search
 from edge_runtime.library.records import Item
 from edge_runtime.parallel import available_cpus, ordered_map
-from edge_runtime.pictures.decoding import long_side
+from edge_runtime.pictures.decoding import like_a_photo
 
 _THUMBNAIL = 256
 _DETAILS_PER_FILE = 500
@@ -111,12 +111,20 @@ class _Site:
             try:
                 if (item := Item(Path(photo.path))).digest() != photo.digest:
                     continue
-                image = item.pictures(long_side(self._size), photo.turn, 1)[0][0].image
+                image = item.pictures(like_a_photo(self._size), photo.turn, 1)[0][0].image
             except ImageError:
                 continue
             image.info.clear()  # Pillow would copy a JPEG's comment.
-            sides = (self._size, min(2 * _THUMBNAIL, _THUMBNAIL * max(image.size) // min(image.size)))
-            for name, side in zip(self.picture_names(key_of(photo)), sides, strict=True):
+            for name, is_large in zip(self.picture_names(key_of(photo)), (True, False), strict=True):
+                if is_large:
+                    side = round(like_a_photo(self._size)(*image.size) * max(image.size))
+                else:  # Tiles are square, so of a very long picture they show only the top or the middle.
+                    width, height = min(image.width, 2 * image.height), min(image.height, 2 * image.width)
+                    left, top = (image.width - width) // 2, (image.height - height) // 2 * (height > image.height / 2)
+                    image, side = (
+                        image.crop((left, top, left + width, top + height)),
+                        _THUMBNAIL * max(width, height) // min(width, height),
+                    )
                 image.thumbnail((side, side), Image.Resampling.BICUBIC)
                 image.save(buffer := io.BytesIO(), "JPEG", quality=80)
                 self.write(name, buffer.getvalue())

@@ -5,8 +5,11 @@ import hashlib
 import json
 import os
 import sqlite3
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
+from operator import ge
 from pathlib import Path
 
 from edge_runtime.errors import EdgeError
@@ -63,6 +66,15 @@ class Tagger:
 
     labels: list[str]
     thresholds: list[float]
+
+    def scores(self, stored: bytes | None) -> dict[str, float]:
+        return dict(zip(self.labels, struct.unpack(f">{len(self.labels)}f", stored or b""), strict=True))
+
+    def tags(self, scores: dict[str, float]) -> list[str]:
+        """Likeliest first, as Analyzer.tag gives them."""
+        tags = list(compress(self.labels, map(ge, scores.values(), self.thresholds)))
+        tags.sort(key=scores.__getitem__, reverse=True)
+        return tags
 
 
 def digest_of(data: bytes) -> bytes:

@@ -1,10 +1,8 @@
 """Searching the index."""
 
-import json
 import os
 import re
 import sqlite3
-import struct
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from edge_runtime.library.index import SCORE_TYPE, LibraryError, StrPath, Tagger, below, reading, taggers, version_of
 
@@ -70,29 +69,32 @@ class Photo(NamedTuple):
 
     @property
     def scores(self) -> dict[str, float]:
-        labels = self.tagger.labels
-        return dict(zip(labels, struct.unpack(f">{len(labels)}f", self.raw_scores or b""), strict=True))
+        return self.tagger.scores(self.raw_scores)
 
     @property
     def tags(self) -> list[str]:
-        """Likeliest first, as Analyzer.tag gives them."""
-        labels = self.tagger.labels
-        rows = zip(
-            struct.unpack(f">{len(labels)}f", self.raw_scores or b""), self.tagger.thresholds, labels, strict=True
-        )
-        return [label for _, _, label in sorted([row for row in rows if row[0] >= row[1]], key=lambda row: -row[0])]
+        return self.tagger.tags(self.scores)
 
     @property
     def faces(self) -> list[dict[str, Any]] | None:
         """None if the photo was scanned without ages."""
-        return None if self.raw_faces is None else json.loads(self.raw_faces)
+        return None if self.raw_faces is None else orjson.loads(self.raw_faces)
 
     def to_json(self) -> dict[str, Any]:
         if self.error:
             return {"path": self.path, "error": self.error}
-        record: dict[str, Any] = {"path": self.path, "tags": self.tags, "scores": self.scores, "taken": self.taken}
-        record |= {} if self.duration is None else {"duration": round(self.duration, 2)}
-        return record if self.raw_faces is None else record | {"faces": self.faces}
+        scores = self.scores
+        record: dict[str, Any] = {
+            "path": self.path,
+            "tags": self.tagger.tags(scores),
+            "scores": scores,
+            "taken": self.taken,
+        }
+        if self.duration is not None:
+            record["duration"] = round(self.duration, 2)
+        if self.raw_faces is not None:
+            record["faces"] = self.faces
+        return record
 
 
 def search(index: StrPath, query: Query | None = None) -> Iterator[Photo]:

@@ -1,8 +1,10 @@
 """JPEG structure: whether a file is whole, and cheaper streams that show the same picture."""
 
 import io
+import random
 import re
 import struct
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
@@ -12,6 +14,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 from edge_runtime.errors import ImageError
+from edge_runtime.pictures.budget import decoding_budget
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 _BASELINE, _END, _SCAN, _QUANTIZATION = 0xC0, 0xD9, 0xDA, 0xDB
@@ -62,6 +65,27 @@ def has_end(data: bytes) -> bool:
     if data.endswith(bytes(32)):
         raise ImageError("the file is cut short: its end is filled with zeros")
     return False
+
+
+def completed(data: bytes, image: JpegImageFile) -> bytes:
+    """A file without its end marker, as the decoder can finish it if, and only if, all its picture data is there."""
+    if not image.info.get("progressive"):
+        return data + bytes(16)  # It reads a few bytes ahead. These are too few to stand in for a picture.
+    # It needs the marker, and then takes any missing data for zeros. But a whole picture ignores what follows it.
+    scans = [data[one.start + 4 : one.body_end] for one in _segments(data) if one.marker == _SCAN]
+    final = {
+        (scan[1 + 2 * at], term)
+        for scan in scans
+        if not scan[-1] & 15
+        for at in range(scan[0])
+        for term in range(scan[-3], scan[-2] + 1)
+    }
+    if len(final) == 64 * image.layers:
+        with decoding_budget().holding(12 * image.width * image.height):
+            endings = (random.Random(seed).randbytes(4096).replace(b"\xff", b"\xfe") + END for seed in (1, 2))
+            if len({zlib.crc32(open_jpeg(data + ending).tobytes()) for ending in endings}) == 1:
+                return data + END
+    raise ImageError("the file is cut short")
 
 
 def dc_scans(data: bytes) -> bytes | None:

@@ -8,6 +8,8 @@ from PIL import Image
 from edge_runtime.pictures.decoding import Need, short_side
 
 VIEWS = ("whole", "crop")
+# Of a picture that is taller than the first, for its width, only a top part of the second shape is seen.
+_TALLEST, _SCREEN = 3.5, 2.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,9 @@ class Preprocessing:
         """Size × size × 3 uint8 RGB pixels."""
         width, height = image.size
         box = (0.0, 0.0, float(width), float(height))
-        if self.view == "crop":
+        if self.view == "whole" and height > _TALLEST * width:  # Squeezed, a long screenshot would be mere stripes.
+            box = (0.0, 0.0, float(width), _SCREEN * width)
+        elif self.view == "crop":
             side = min(width, height) * self.size / (self.resize or self.size)
             box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
         return np.asarray(image.resize((self.size, self.size), Image.Resampling.BILINEAR, box))

@@ -2,17 +2,22 @@ import contextlib
 import io
 import os
 import struct
+import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from edge_runtime import ImageError, Pixels
-from edge_runtime.pictures.decoding import decode, short_side
+from edge_runtime.errors import PassingFault
+from edge_runtime.pictures import decoding
+from edge_runtime.pictures.budget import Budget
+from edge_runtime.pictures.decoding import decode, open_image, short_side
 
 
 def scene(size=(320, 240), seed=0):
@@ -136,3 +141,89 @@ def test_a_preview_is_used_only_if_it_is_large_enough_and_the_same_picture():
         assert decode(with_preview(main, unfit), short_side(200)).image.size == (300, 225)
     with pytest.raises(ImageError, match="cut short"):
         decode((data := with_preview(main, scene((280, 210))))[: len(data) // 2], short_side(200))
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}, {"subsampling": 0}])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_jpeg_without_its_end_marker_is_read_unless_more_is_missing(options, seed):
+    data = encoded(scene(seed=seed), "JPEG", quality=95, **options)
+    assert decode(data[:-2]).image.tobytes() == decode(data).image.tobytes()
+    for cut in (data[:-200], data[: data.rindex(b"\xff\xda")]):
+        with pytest.raises(ImageError):
+            decode(cut, short_side(8))
+
+
+@pytest.mark.parametrize("megabytes", [2, 40])
+def test_a_png_with_much_compressed_text_is_read(megabytes):
+    (texts := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", "x" * (megabytes << 20), zip=True)
+    data = encoded(scene(), "PNG", pnginfo=texts)
+    assert error(decode(data).image, scene()) == 0
+    assert len(open_image(data).info.get("xmp", b"")) == (2 << 20 if megabytes == 2 else 0)
+
+
+@pytest.mark.parametrize(("transfer", "signal"), [(16, 148), (18, 191)])
+def test_reference_white_of_an_hdr_photo_is_white(transfer, signal):
+    """203 nits is 58% of PQ's signal, and 75% of HLG's."""
+    colour = {"color_primaries": 9, "transfer_characteristics": transfer, "save_nclx_profile": True, "quality": 95}
+    assert (
+        min(decode(encoded(Image.new("RGB", (64, 64), (signal,) * 3), "HEIF", **colour)).image.getpixel((9, 9))) >= 250
+    )
+
+
+def test_an_avif_is_cut_to_its_crop_box():
+    data = encoded(scene(), "AVIF", icc_profile=bytes(28))  # Its box is as long as a crop box, which takes its place.
+    start = data.index(b"colrprof")
+    data = data[:start] + b"clap" + struct.pack(">8i", 100, 1, 60, 1, -110, 1, 90, 1) + data[start + 36 :]
+    index = data.index(b"mdat")
+    picture = decode(with_essential_properties(data, index))
+    assert picture.size == (100, 60)
+    assert error(picture.image, scene().crop((0, 180, 100, 240))) < 6
+
+
+def with_essential_properties(data, end):
+    """A crop box must be marked as essential."""
+    first = data.index(b"ipma", 0, end) + 15
+    order = data[data.index(b"ipco") + 4 :]
+    kinds, position = [], 0
+    while (kind := order[position + 4 : position + 8]) != b"ipma":
+        kinds.append(kind)
+        position += int.from_bytes(order[position : position + 4])
+    marks = bytes(mark | 128 * (kinds[mark % 128 - 1] == b"clap") for mark in data[first : first + data[first - 1]])
+    return data[:first] + marks + data[first + len(marks) :]
+
+
+@pytest.mark.parametrize("order", ["rgba", "bgra", "grey", "nv12", "i420"])
+def test_other_layouts_of_frames(order):
+    rgb = np.asarray(wanted := scene().convert("L").convert("RGB") if order == "grey" else scene())
+    yuv = rgb @ np.array([[0.257, 0.504, 0.098], [-0.148, -0.291, 0.439], [0.439, -0.368, -0.071]]).T + (
+        16.5,
+        128.5,
+        128.5,
+    )
+    chroma = yuv[::2, ::2, 1:]
+    frames = {
+        "rgba": np.dstack([rgb, 0 * rgb[..., 0]]),
+        "bgra": np.dstack([rgb[..., ::-1], 0 * rgb[..., 0]]),
+        "grey": rgb[..., 0],
+        "nv12": np.vstack([yuv[..., 0], chroma.reshape(-1, 320)]),
+        "i420": np.vstack([yuv[..., 0], chroma.transpose(2, 0, 1).reshape(-1, 320)]),
+    }
+    assert error(decode(Pixels(frames[order].astype(np.uint8), order)).image, wanted) < 2
+
+
+def test_large_pictures_wait_their_turn_and_one_that_can_never_fit_is_refused(monkeypatch):
+    budget, inside, most = Budget(1000), [], []
+
+    def work(cost):
+        with budget.holding(cost):
+            inside.append(cost)
+            time.sleep(0.01)
+            most.append(list(inside))
+            inside.remove(cost)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, [200, 900, 200, 200] * 6))
+    assert all(sum(costs) <= 500 or len(costs) == 1 for costs in most)
+    monkeypatch.setattr(decoding, "decoding_budget", lambda: budget)
+    with pytest.raises(PassingFault, match="can spare"):
+        decode(FILES["PNG"])

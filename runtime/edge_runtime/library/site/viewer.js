@@ -31,6 +31,7 @@ const viewer = (() => {
     const seconds = library.seconds[photo];
     const facts = [(taken ?? library.dates[photo]).slice(0, 16).replace("T", " "), size?.join(" × "), seconds !== undefined && `video, ${clock(seconds)}`];
     if (size) $("frame").style.setProperty("--shape", size[0] / size[1]);
+    $("scroller").className = size && size[1] > 3.5 * size[0] ? "tall" : "";
     $("facts").textContent = facts.filter(Boolean).join(" · ");
     $("faces").hidden = !faces.length;
     $("ages").textContent = `Estimated ages, which can be years off: ${faces.map(years).join(", ")}`;
@@ -83,6 +84,7 @@ const viewer = (() => {
       large.addEventListener("error", () => report("This picture did not load. Trying again…"));
       $("picture").replaceChildren(picture(thumbnailOf(key)), large);
       $("trouble").textContent = "";
+      $("scroller").scrollTop = 0;
       $("position").textContent = `${(position + 1).toLocaleString()} of ${shown.length.toLocaleString()}`;
       $("name").textContent = library.names[photo];
       Object.assign($("folder"), { hidden: folder === ".", textContent: folder, href: `#${new URLSearchParams({ folder })}` });

@@ -1,0 +1,49 @@
+"""One budget of memory for all the threads that decode, so that large pictures wait their turn."""
+
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from edge_runtime.errors import PassingFault
+from edge_runtime.parallel import cgroup_limits
+
+# What the interpreter, the models and the files in flight take beside it.
+_RESERVED = 150 << 20
+# Several pictures together take no more than this share of the rest. One alone may take it all.
+_SHARED = 0.5
+
+
+def available_memory(root: Path = Path("/")) -> int:
+    """The machine's, or less if a container or a systemd unit sets a limit."""
+    limits = cgroup_limits(root, "memory", ["memory.limit_in_bytes"], ["memory.max"])
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 1 << 40
+    return min([installed, *(limit for (limit,) in limits)])
+
+
+class Budget:
+    def __init__(self, total: int) -> None:
+        self.total, self._used, self._changed, self._door = total, 0, threading.Condition(), threading.Lock()
+
+    @contextmanager
+    def holding(self, cost: int) -> Iterator[None]:
+        if cost > self.total:
+            raise PassingFault(f"decoding it takes about {cost >> 20} MB, and this device can spare {self.total >> 20}")
+        # Whoever waits holds the door, so that small pictures cannot keep a large one waiting for ever.
+        with self._door, self._changed:
+            self._changed.wait_for(lambda: not self._used or self._used + cost <= _SHARED * self.total)
+            self._used += cost
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._used -= cost
+                self._changed.notify_all()
+
+
+@functools.cache
+def decoding_budget() -> Budget:
+    memory = available_memory()
+    return Budget(max(memory // 4, memory - _RESERVED))
