@@ -1,39 +1,69 @@
-"""Rebuild a starter model: python recipes/build_starters.py age|album DATA
+"""Rebuild a starter model: python recipes/build_starters.py album-large|album|age DATA WIDE
 
-DATA has the `age`, `album` and `face-detector` folders that docs/model-card.md describes. Build `age` first: it labels
-the album's faces. A run that was interrupted continues where it was.
+docs/model-card.md describes the two folders. Build them in that order: each uses the one before. A run that was
+interrupted continues where it was.
 """
 
+import subprocess
+import sys
 from pathlib import Path
 
 import click
 
-from age_recipe import build_age
-from album_recipe import build_album
-from edge_export.starters import FOLDER, pack
+from age_lists import write_age_lists
+from album_lists import write_album_lists
+from edge_export import export
+from edge_export.starters import pack
+from edge_runtime import Analyzer
 from edge_runtime.console import user_errors
-from edge_train.models.devices import use_device
-from edge_train.tasks import TASKS
+from edge_train.checkpoint import STARTERS, Checkpoint
+from edge_train.models import face_detector
+from edge_train.models.devices import tune_process
 
-TERMS = {
-    "age": "Non-commercial research use only: trained on UTKFace (Zhang, Song and Qi, 2017), from ImageNet weights. "
-    "Ages are estimates, unfit for checking anyone's age. See docs/model-card.md in edge-album.",
-    "album": "Non-commercial research use only: trained on MIRFLICKR, COCO, UTKFace and other research data sets, "
-    "from ImageNet weights. See docs/model-card.md in edge-album for the credits.",
+_ALBUM_TERMS = (
+    "Non-commercial research use only: trained on MIRFLICKR, COCO, Flickr8k, UTKFace and other research data sets, "
+    "from {}. See docs/model-card.md in edge-album for the credits."
+)
+# Each starter's arguments for edge-train, and its terms.
+RECIPES = {
+    "album-large": ("album --backbone siglip", _ALBUM_TERMS.format("Google's SigLIP (Apache-2.0)")),
+    "album": (
+        "album --teacher starter:album-large --epochs 3 --batch-size 64",
+        _ALBUM_TERMS.format("ImageNet weights"),
+    ),
+    "age": (
+        "age --crops --epochs 4 --batch-size 64 --learning-rate 1.5e-3",
+        "Non-commercial research use only: trained on UTKFace, All-Age-Faces and FairFace, from ImageNet weights. "
+        "Ages are estimates, unfit for checking anyone's age. See docs/model-card.md in edge-album for the credits.",
+    ),
 }
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+def _age_lists(data: Path, wide: Path, train: Path, valid: Path) -> None:
+    detector, bundle = data / "face-detector" / face_detector.FILE, train.with_name("bundle")
+    export(out=bundle, quantize="int8", face_detector=detector)
+    write_age_lists(data, wide, Analyzer(bundle), train, valid)
 
 
 @click.command()
-@click.argument("name", type=click.Choice(list(TASKS)))
-@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("name", type=click.Choice(list(RECIPES)))
+@click.argument("data", type=FOLDER)
+@click.argument("wide", type=FOLDER)
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path), default="runs", show_default=True)
+@click.option("--processes", type=int, help="For edge-train.")
 @user_errors()
-def main(name: str, data: Path, work: Path) -> None:
-    work.mkdir(exist_ok=True)
-    use_device()
-    best = {"age": build_age, "album": build_album}[name](data, work)
-    pack(best, TERMS[name]).save(FOLDER / name)
-    click.echo(best.task.describe(best.metrics))
+def main(name: str, data: Path, wide: Path, work: Path, processes: int | None) -> None:
+    tune_process()
+    (task, *options), terms = RECIPES[name][0].split(), RECIPES[name][1]
+    train, valid = (work / f"{task}-lists" / f"{split}.csv" for split in ("train", "valid"))
+    if not (train.exists() and valid.exists()):
+        train.parent.mkdir(parents=True, exist_ok=True)
+        {"album": write_album_lists, "age": _age_lists}[task](data, wide, train, valid)
+    places = ["--train", str(train), "--valid", str(valid), "--out", str(work / name), "--resume"]
+    places += ["--processes", str(processes)] if processes else []
+    subprocess.run([Path(sys.executable).with_name("edge-train"), task, *options, *places], check=True)
+    pack(Checkpoint.load(work / name), terms).save(STARTERS / name)
 
 
 if __name__ == "__main__":

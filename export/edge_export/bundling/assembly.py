@@ -26,6 +26,8 @@ _DETECTOR_CREDIT = f"""YuNet, by Wei Wu, Hanyang Peng and Shiqi Yu, trained on W
 Published at https://huggingface.co/{face_detector.REPOSITORY}, which has its licence.
 edge-album changed its declared input size, and nothing else.
 """
+# The float steps between a transformer's int8 products round differently on each CPU, and its next product shows that.
+TRANSFORMER_TOLERANCE = 0.5
 # The self-test's expected answers come from kernels that cannot saturate, whichever CPU exports.
 _EXACT = {"session.x64quantprecision": "1"}
 
@@ -78,6 +80,8 @@ class Assembly:
         for precision, data in variants.items():
             (self.folder / files[precision]).write_bytes(data)
             expected[precision] = np.stack(list(map(Session(data, settings=_EXACT).predict, pixels)))
+        if model.is_transformer:
+            expected["int8_limit"] = np.array(TRANSFORMER_TOLERANCE)
         np.savez_compressed(self.folder / (self_test := f"{task}.self-test.npz"), pixels=pixels, **expected)
         for precision, static in conversion.statics.items():
             shutil.rmtree(target := self.folder / STATIC_FOLDER / f"{task}.{precision}", ignore_errors=True)

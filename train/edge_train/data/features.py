@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -18,8 +19,12 @@ def features_of(network: Network, samples: Sequence[Sample], preprocessing: Prep
     """One row for each sample, in a temporary file."""
     with tempfile.TemporaryFile() as file:
         features = np.memmap(file, np.float32, "w+", shape=(len(samples), network.trunks.width)).view(np.ndarray)
-    for row, vector in enumerate(_vectors(network, samples, preprocessing)):
-        features[row] = vector
+    rows = defaultdict(list)  # A list can repeat a picture.
+    for row, sample in enumerate(samples):
+        rows[sample.content].append(row)
+    vectors = _vectors(network, [samples[same[0]] for same in rows.values()], preprocessing)
+    for vector, same in zip(vectors, rows.values(), strict=True):
+        features[same] = vector
     return features
 
 
