@@ -2,7 +2,7 @@
 PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))' 2>/dev/null && echo $$python && break; done)
 VENV = $(or $(PYTHON),$(error Python 3.11 or 3.12 is needed: install one, or pass PYTHON=its/path)) -m venv
-# Two environments, because PaddleSlim and the camera need builds of OpenCV that cannot be installed together.
+# The runtime is tested in an environment of its own: as on a device, it has NumPy 2 and no Paddle.
 EXPORT = .venv/bin
 RUNTIME = .venv-runtime/bin
 DETECTOR_OPTION = $(if $(DETECTOR),--face-detector "$(DETECTOR)")
@@ -70,5 +70,5 @@ openvino-runtime:
 
 .venv-runtime/dev.done: pyproject.toml
 	$(VENV) .venv-runtime
-	$(RUNTIME)/pip install --quiet --editable ".[camera,dev]"
+	$(RUNTIME)/pip install --quiet --editable ".[camera,dev]" opencv-python-headless
 	touch $@

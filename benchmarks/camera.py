@@ -19,10 +19,10 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.cameras import MjpegCamera, RtspCamera, Watching
 
 FRAMES = 600
-DECODE_ALONE = """import cv2, sys
-cv2.setNumThreads(1)
-video = cv2.VideoCapture(sys.argv[1], cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
-while video.read()[0]: pass"""
+DECODE_ALONE = """import av, sys
+video = av.open(sys.argv[1])
+video.streams.video[0].thread_count = 1
+for _ in video.decode(video=0): pass"""
 
 
 def make_video(path: Path, portrait: str, motion: str, frames: int) -> Path:

@@ -21,15 +21,27 @@ FIRST_SCREEN = """() => {
   const seen = [...document.querySelectorAll("#grid img")].filter((i) => i.getBoundingClientRect().top < innerHeight);
   return seen.length > 0 && seen.every((image) => image.naturalWidth > 0);
 }"""
+UNTIL_PAINTED = """async () => {
+  const start = performance.now();
+  %s;
+  await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
+  return performance.now() - start;
+}"""
+CHANGES = {
+    "choosing an album": 'document.querySelector(".include").click()',
+    "all photos again": 'document.querySelector(".include").click()',
+    "a search by name": 'const one = document.querySelector("[name=name]"); one.value = "img_01"; one.oninput()',
+}
 
 
-def first_screen_seconds(site: Path) -> float:
+def in_the_browser(site: Path) -> dict[str, float]:
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         start = time.perf_counter()
         page.goto((site / "index.html").as_uri())
         page.wait_for_function(FIRST_SCREEN)
-        return time.perf_counter() - start
+        seconds = {"the gallery's first screen": time.perf_counter() - start}
+        return seconds | {name: page.evaluate(UNTIL_PAINTED % action) / 1000 for name, action in CHANGES.items()}
 
 
 def main(work: Path, bundle: str, pictures: str, files: str = "100000") -> None:
@@ -51,7 +63,8 @@ def main(work: Path, bundle: str, pictures: str, files: str = "100000") -> None:
     for name in ("first gallery", "unchanged gallery"):
         usage = measure(EDGE_RUN, "gallery", *index, "--out", work / "site")
         print(f"{name}: {usage.seconds:.1f} s, peak {usage.megabytes:.0f} MB", flush=True)
-    print(f"the gallery's first screen: {first_screen_seconds(work / 'site'):.2f} s")
+    for name, seconds in in_the_browser(work / "site").items():
+        print(f"{name}: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

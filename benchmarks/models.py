@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 
 from edge_export.convert.model_io import ModelIO
 from edge_export.convert.static import StaticModel
@@ -76,7 +77,7 @@ def main(folder: Path, pruned: Path | None = None) -> None:
     statics = {
         precision: StaticModel.in_folder(folder / f"paddle/album.{precision}") for precision in ("float", "int8")
     }
-    as_written = Session(statics["int8"].to_onnx().SerializeToString())
+    as_written = Session(ir.to_proto(statics["int8"].to_onnx()).SerializeToString())
     theirs = onnx_runtime_quantizer(full, pixels)
     models: dict[str, Model] = {
         "float ONNX": Session(full.read_bytes()).run,

@@ -1,7 +1,7 @@
 """How many tags each decoding shortcut flips: python benchmarks/shortcuts.py BUNDLE FOLDER [COUNT]
 
-Each picture is enlarged and saved as a file that allows the shortcut, and tagged with and without it. Needs the export
-extra, whose gate does the counting.
+Each picture is enlarged and saved as a file that allows the shortcut, and tagged with and without it. The gate's checks
+do the counting.
 """
 
 import io
@@ -15,12 +15,12 @@ import numpy as np
 import pillow_heif
 from PIL import Image
 
-from edge_export.gate.comparisons import comparison_for
-from edge_export.sources import BundledFloat
 from edge_runtime import Analyzer
 from edge_runtime.parallel import ordered_map
 from edge_runtime.parity.limits import Limits
 from edge_runtime.pictures.decoding import decode
+from edge_runtime.tasks.album import ALBUM
+from edge_runtime.tasks.base import Pair
 
 
 def enlarged(image: Image.Image, short_side: int) -> Image.Image:
@@ -49,7 +49,7 @@ def with_thumbnail(image: Image.Image) -> bytes:
 
 def main(bundle: str, folder: str, count: str = "200") -> None:
     analyzer = Analyzer(bundle, precision="float")
-    model, paths = BundledFloat.of(analyzer.bundle, "album"), sorted(Path(folder).iterdir())[: int(count)]
+    model, paths = analyzer.bundle.model("album"), sorted(Path(folder).iterdir())[: int(count)]
 
     def both(encode: Callable[[Image.Image], bytes], path: Path) -> list[np.ndarray]:
         data = encode(decode(path).image)
@@ -59,7 +59,9 @@ def main(bundle: str, folder: str, count: str = "200") -> None:
     for encode in (progressive, with_preview, with_thumbnail):
         plain, quick = np.array(list(ordered_map(partial(both, encode), paths, analyzer.threads))).transpose(1, 0, 2)
         print(f"{encode.__name__}: changed the scores of {(plain != quick).any(axis=1).sum()} of {len(paths)} pictures")
-        for check in comparison_for(model, Limits()).fidelity("", plain, quick, None):
+        for check in ALBUM.agreement(
+            "", Pair(plain, quick, np.ones(len(paths)), model.labels, model.thresholds), Limits()
+        ):
             print(f"  {check.measure}: {check.value:.3f} ({check.note}), limit {check.bound}", flush=True)
 
 

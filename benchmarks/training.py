@@ -18,9 +18,9 @@ import edge_train  # noqa: F401 - Before Paddle.
 # isort: split
 import paddle
 
-from edge_train.data.lists import read_list, targets_of
+from edge_train.data.samples import targets_of
+from edge_train.data.sources import read_source
 from edge_train.data.tables import Problems
-from edge_train.models.devices import use_device
 from edge_train.models.network import Network
 from edge_train.models.registry import Architecture
 from edge_train.tasks import TASKS
@@ -55,10 +55,12 @@ def plain() -> float:
     return seconds_a_step(steps(), 4)
 
 
-def ours(path: Path, result: Path) -> None:
-    group, task = Processes.launched(), TASKS["age"]
-    group.connect(use_device("cpu", group.size))
-    samples, settings = read_list(path, task, Problems())[0], Settings(SIZE, 100, 1e-3, batch_size=BATCH)
+def ours(path: Path, result: Path, group: Processes) -> None:
+    task = TASKS["age"]
+    samples, settings = (
+        read_source(path, task, Problems())[0],
+        Settings(SIZE, 1e-3, "mobilenetv2", 100, batch_size=BATCH),
+    )
     network, targets = Network(Architecture("mobilenetv2", 101)), targets_of(samples)
     feed, loop = AugmentedPictures(network, samples, task, settings), Loop(network, len(samples), settings, group)
     steps = loop.run(feed, lambda pixels, rows: task.loss(network.classifier(feed.features(pixels)), targets[rows]))

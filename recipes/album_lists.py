@@ -31,6 +31,8 @@ NAMES = {
 }
 # Adults' faces, children's faces and generated documents.
 ADDED = {"train": (600, 300, 480), "valid": (150, 60, 90)}
+# Adults' and children's faces for the small tagger's last epoch. With fewer, it takes one adult in ten for a child.
+MORE_FACES = {"train": [1500, 750], "valid": [300, 60]}
 # One wide photo in this many validates.
 WIDE_STEP = 25
 # The labelled photos are few beside the wide ones, and the closest to a real album.
@@ -113,3 +115,12 @@ def write_album_lists(data: Path, wide: Path, train: Path, valid: Path) -> None:
         photos *= LABELLED_REPEATS if path == train else 1
         photos += [photo for number, photo in enumerate(more) if (number % WIDE_STEP == 0) == (path == valid)]
         write_list(path, ALBUM, model_labelled(photos) + added, DEFAULT_LABELS)
+
+
+def with_more_faces(data: Path, path: Path) -> Path:
+    """A longer copy of the training or validation list."""
+    split, longer = path.stem, path.with_stem(f"{path.stem}-faces")
+    if not longer.exists():
+        faces = list(face_rows(listed(data / f"age/{split}.txt"), MORE_FACES[split], longer.with_suffix("")))
+        write_list(longer, ALBUM, listed(path, "album") + faces * (2 if split == "train" else 1), DEFAULT_LABELS)
+    return longer

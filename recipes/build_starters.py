@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from age_lists import write_age_lists
-from album_lists import write_album_lists
+from album_lists import with_more_faces, write_album_lists
 from edge_export import export
 from edge_export.starters import pack
 from edge_runtime import Analyzer
@@ -46,6 +46,10 @@ def _age_lists(data: Path, wide: Path, train: Path, valid: Path) -> None:
     write_age_lists(data, wide, Analyzer(bundle), train, valid)
 
 
+def _train(*arguments: object) -> None:
+    subprocess.run([Path(sys.executable).with_name("edge-train"), *map(str, arguments)], check=True)
+
+
 @click.command()
 @click.argument("name", type=click.Choice(list(RECIPES)))
 @click.argument("data", type=FOLDER)
@@ -60,10 +64,12 @@ def main(name: str, data: Path, wide: Path, work: Path, processes: int | None) -
     if not (train.exists() and valid.exists()):
         train.parent.mkdir(parents=True, exist_ok=True)
         {"album": write_album_lists, "age": _age_lists}[task](data, wide, train, valid)
-    places = ["--train", str(train), "--valid", str(valid), "--out", str(work / name), "--resume"]
-    places += ["--processes", str(processes)] if processes else []
-    subprocess.run([Path(sys.executable).with_name("edge-train"), task, *options, *places], check=True)
-    pack(Checkpoint.load(work / name), terms).save(STARTERS / name)
+    options += ["--resume", *(["--processes", str(processes)] if processes else [])]
+    _train(task, *options, "--train", train, "--valid", valid, "--out", out := work / name)
+    if name == "album":
+        lists = ("--train", with_more_faces(data, train), "--valid", with_more_faces(data, valid))
+        _train(task, *options, "--init", out, "--epochs", 1, *lists, "--out", out := work / "album-faces")
+    pack(Checkpoint.load(out), terms).save(STARTERS / name)
 
 
 if __name__ == "__main__":

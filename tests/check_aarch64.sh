@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the runtime with Arm wheels under emulation: tests/check_aarch64.sh BUNDLE [PICTURE…]
+# Runs the runtime with Arm wheels under emulation: tests/check_aarch64.sh BUNDLE [OPTION OF edge-run check…]
 # Needs Debian 12 with qemu-user, and pip. It changes nothing outside build/aarch64.
 set -euo pipefail
 project="$(realpath "$(dirname "$0")/..")"
@@ -10,12 +10,12 @@ if [ ! -f "$root/done" ]; then
     touch "$root/apt/status"
     apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User=root
         -o Dir::State="$root/apt" -o Dir::State::status="$root/apt/status" -o Dir::Cache="$root/apt")
-    "${apt[@]}" update
-    "${apt[@]}" install --yes --download-only --no-install-recommends python3.11 libstdc++6
+    "${apt[@]}" update >&2
+    "${apt[@]}" install --yes --download-only --no-install-recommends python3.11 libstdc++6 >&2
     for package in "$root"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$root"; done
     python3 -m pip install --quiet --no-compile --target "$root/wheels" --python-version 3.11 --only-binary :all: \
         --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 --platform manylinux2014_aarch64 \
-        click numpy onnxruntime pillow pillow-heif tqdm
+        click numpy onnxruntime orjson pillow pillow-heif tqdm
     touch "$root/done"
 fi
 
@@ -30,6 +30,4 @@ edge_run() {
     PYTHONPATH="$project/runtime:$root/wheels" \
         qemu-aarch64 -cpu cortex-a53 -L "$root" "$root/usr/bin/python3.11" -m edge_runtime "$@"
 }
-edge_run check --bundle "$1"
-edge_run check --bundle "$1" --precision float
-if [ $# -gt 1 ]; then edge_run tag --json --bundle "$@"; fi
+edge_run check --json --bundle "$@"

@@ -158,9 +158,8 @@ def _quantize(
     yield attempt(first := quantizer.first_recipe, quantizer.onnx(first), int8=quantizer.static(first))
     if options.repair and splits.search:
         log.info("Searching for a repair on %d other pictures", len(splits.search))
-        for recipe in Repair(
-            quantizer, floats.variants["float"], comparison_for(model, options.limits), splits
-        ).recipes():
+        repair = Repair(quantizer, floats.variants["float"], comparison_for(model, options.limits), splits)
+        for recipe in repair.recipes():
             yield attempt(recipe, quantizer.onnx(recipe), int8=quantizer.static(recipe))
 
 

@@ -11,17 +11,18 @@ import numpy as np
 from edge_export.convert.float_graph import fold_into_convs
 from edge_export.gate import evidence
 from edge_export.gate.report import summary
-from edge_export.int8.statistics import input_means
+from edge_export.int8.quantizer import Quantizer
+from edge_export.int8.repair import Repair
 from edge_export.pipeline import export
 from edge_export.sources import Trained, evidence_key
 from edge_export.splits import DataOptions, export_data
+from edge_export.tasks import comparison_for
 from edge_runtime.errors import EdgeError
+from edge_runtime.parity.limits import Limits
 from edge_train.checkpoint import Checkpoint
-from edge_train.data.images import pixel_batches
 from edge_train.models.devices import on_device
 
 log = logging.getLogger(__name__)
-_CALIBRATION_PICTURES = 256
 
 
 def pack(checkpoint: Checkpoint, terms: str) -> Checkpoint:
@@ -45,9 +46,10 @@ def _calibrated(checkpoint: Checkpoint, scratch: Path) -> Checkpoint:
         name: array.astype(np.float16) if array.ndim > 1 else array for name, array in checkpoint.weights.items()
     }
     model = Trained.of(replace(checkpoint, weights=weights))
-    samples = export_data(model, DataOptions(), scratch, calibrating=True, pruning=False).tuning[:_CALIBRATION_PICTURES]
-    static = model.to_static(scratch / "float")
-    images = model.io.inputs(np.concatenate(list(pixel_batches(samples, model.preprocessing, "Loading"))))
-    ranges = static.quantized(scratch / "int8", images).activation_ranges()
-    means = input_means(fold_into_convs(static.to_onnx()), images)
-    return replace(model.checkpoint, activation_ranges=ranges, input_means=means)
+    data = export_data(model, DataOptions(), scratch, calibrating=True, pruning=False)
+    graph = fold_into_convs((static := model.to_static(scratch / "float")).to_onnx())
+    quantizer = Quantizer(model, static, graph, data, scratch)
+    float_model = model.to_onnx(model.io.wrap(graph, model.task))
+    recipe = Repair(quantizer, float_model, comparison_for(model, Limits()), data).best_calibration()
+    ranges = quantizer.static(recipe).activation_ranges()
+    return replace(model.checkpoint, activation_ranges=ranges, input_means=quantizer.means)

@@ -20,7 +20,7 @@ from edge_runtime.pictures.decoding import Need, Picture, Source, decode, like_a
 from edge_runtime.results import Result
 from edge_runtime.self_test import SelfTest, self_test
 from edge_runtime.sessions import Session, candidates, provider_of
-from edge_runtime.tasks.age import AGE, MIN_CONFIDENCE, Face
+from edge_runtime.tasks.age import AGE, MIN_CONFIDENCE, SURE, Face, confidence
 from edge_runtime.tasks.album import ALBUM, Tags
 from edge_runtime.tasks.base import Answer, Task
 
@@ -163,9 +163,12 @@ class Analyzer:
     def estimate(self, picture: Picture, hit: detector.Detection) -> Face | None:
         """None if the age model takes the detector's hit for no upright face."""
         model = self.bundle.model(AGE.name)
-        probabilities = self.classify(AGE.name, cut_frame(picture, hit.frame, model.preprocessing.size))
-        face = AGE.answer(probabilities, model, hit.box(picture.size))
-        return face if face.confidence >= MIN_CONFIDENCE else None
+        crop = cut_frame(picture, hit.frame, model.preprocessing.size)
+        face = AGE.answer(self.classify(AGE.name, crop), model, hit.box(picture.size))
+        if face.confidence >= SURE:
+            return face
+        turned = (confidence(self.classify(AGE.name, crop.rotate(degrees))) for degrees in (180, 90, 270))
+        return face if face.confidence >= MIN_CONFIDENCE and all(one <= face.confidence for one in turned) else None
 
     def classify(self, task: str, image: Image.Image) -> np.ndarray:
         """A classifier's probabilities for an upright RGB image."""

@@ -51,7 +51,7 @@ class Quantizer:
         return self._model.io.inputs(np.concatenate(list(batches)))
 
     @cached_property
-    def _means(self) -> dict[str, np.ndarray]:
+    def means(self) -> dict[str, np.ndarray]:
         return input_means(self._graph, self._images) if self._data.tuning else self._model.input_means
 
     def static(self, recipe: Recipe) -> StaticModel:
@@ -77,7 +77,7 @@ class Quantizer:
     def onnx(self, recipe: Recipe, limit_pairs: bool = True) -> bytes:
         model, calibrated = self._model, self.calibrated(recipe.calibration)
         wrapped = model.io.wrap(calibrated.model, model.task)
-        graph = rewrite(wrapped, calibrated.ranges, model.io, recipe.float_layers, self._means, limit_pairs)
+        graph = rewrite(wrapped, calibrated.ranges, model.io, recipe.float_layers, self.means, limit_pairs)
         return model.to_onnx(graph)
 
 

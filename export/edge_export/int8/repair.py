@@ -37,7 +37,7 @@ class Repair:
     def recipes(self) -> Iterator[Recipe]:
         """Ever more careful recipes, for as long as the caller's gate rejects them."""
         offered = {self._quantizer.first_recipe}
-        best = min(map(Recipe, CALIBRATIONS), key=lambda recipe: self._error(self._probabilities(recipe)))
+        best = self.best_calibration()
         for margin in _MARGINS:
             recipe = best if self._is_within(best, margin) else self._fewest_float_layers(best, margin)
             if recipe not in offered:
@@ -45,6 +45,9 @@ class Repair:
                 yield recipe
         if (last := self._with_worst(best, self._most_float)) not in offered:
             yield last
+
+    def best_calibration(self) -> Recipe:
+        return min(map(Recipe, CALIBRATIONS), key=lambda recipe: self._error(self._probabilities(recipe)))
 
     @staticmethod
     def _run(model: bytes, pixels: np.ndarray) -> np.ndarray:

@@ -1,16 +1,17 @@
-"""The starter tagger on emulated CPUs. Haswell has AVX2 without VNNI, and Denverton has no AVX at all."""
+"""The starter models on emulated CPUs. Haswell has AVX2 without VNNI, and Denverton has no AVX at all."""
 
 import json
 import os
 import platform
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from edge_export.bundling.assembly import Assembly, Conversion
 from edge_export.convert.float_graph import fold_into_convs
-from edge_export.gate.samples import write_demo, write_gate_samples
+from edge_export.gate.samples import write_demo
 from edge_export.int8.quantizer import Quantizer
 from edge_export.sources import starters
 from edge_export.splits import ExportSplits
@@ -25,39 +26,34 @@ def emulated(cpu, *arguments):
     return done.returncode, [json.loads(line) for line in done.stdout.splitlines()]
 
 
-@pytest.fixture(scope="module")
-def bundles(tmp_path_factory):
-    """With the mend for saturation (True) and without it."""
-    folder, model, made = tmp_path_factory.mktemp("cpus"), starters()[0], {}
-    static = model.to_static(folder / "static")
-    quantizer = Quantizer(
-        model,
-        static,
-        graph := fold_into_convs(static.to_onnx()),
-        ExportSplits(write_gate_samples(folder / "samples", False)),
-        folder,
-    )
-    for mended in (True, False):
-        (assembly := Assembly(folder / str(mended))).folder.mkdir()
-        int8 = quantizer.onnx(quantizer.first_recipe, limit_pairs=mended)
-        assembly.add_model(
-            Conversion(model, {"float": model.to_onnx(model.io.wrap(graph, model.task)), "int8": int8}, {}, {})
-        )
-        made[mended] = assembly.seal().folder
-    return made
-
-
 @pytest.mark.parametrize("cpu", ["Haswell", "Denverton"])
-def test_the_answers_are_the_native_ones(bundles, cpu, tmp_path):
+def test_both_models_give_the_native_answers(plain_starters, cpu, tmp_path):
     if cpu == "Denverton" and os.environ.get("OPENBLAS_CORETYPE"):
         pytest.skip("OPENBLAS_CORETYPE forces AVX kernels on NumPy. The C example's test covers Denverton without it")
-    assert emulated(cpu, "check", "--bundle", bundles[True])[0] == 0
+    status, tests = emulated(cpu, "check", "--bundle", plain_starters)
+    assert (status, [test["task"] for test in tests]) == (0, ["album", "age"])
+    assert max(test["difference"] for test in tests) <= 0.002
     write_demo(tmp_path)
-    arguments = ("tag", tmp_path / "photos", "--bundle", bundles[True])
+    arguments = ("tag", tmp_path / "photos", "--bundle", plain_starters)
     for there, here in zip(emulated(cpu, *arguments)[1], json_lines("edge-run", *arguments), strict=True):
-        assert there["scores"] == pytest.approx(here["scores"], abs=0.02)
+        assert there["scores"] == pytest.approx(here["scores"], abs=0.002)
 
 
-def test_without_the_mend_the_self_test_fails_on_haswell(bundles):
-    status, (outcome,) = emulated("Haswell", "check", "--bundle", bundles[False])
+def test_both_models_give_the_native_answers_on_arm(plain_starters):
+    program("qemu-aarch64")
+    if not os.environ.get("CI"):
+        pytest.skip("it downloads an Arm Python: run tests/check_aarch64.sh, or set CI")
+    script = Path(__file__).parents[2] / "check_aarch64.sh"
+    tests = list(map(json.loads, subprocess.check_output([script, plain_starters]).splitlines()))
+    assert [(test["task"], test["precision"]) for test in tests] == [("album", "int8"), ("age", "int8")]
+    assert max(test["difference"] for test in tests) <= 0.002
+
+
+def test_without_the_mend_for_saturation_the_self_test_fails_on_haswell(tmp_path):
+    model = starters()[0]
+    graph = fold_into_convs((static := model.to_static(tmp_path / "static")).to_onnx())
+    quantizer = Quantizer(model, static, graph, ExportSplits(None), tmp_path)
+    (assembly := Assembly(tmp_path / "bundle")).folder.mkdir()
+    assembly.add_model(Conversion(model, {"int8": quantizer.onnx(quantizer.first_recipe, limit_pairs=False)}, {}, {}))
+    status, (outcome,) = emulated("Haswell", "check", "--bundle", assembly.seal().folder)
     assert (status, outcome["passed"]) == (1, False)
