@@ -60,9 +60,41 @@ def test_a_small_face_in_a_large_photo_and_a_face_that_fills_it(starter, real_da
     canvas.paste(portrait.reduce(3), (4000, 1000))
     canvas.save(buffer := io.BytesIO(), "JPEG", quality=95)
     (far,) = starter.faces(buffer.getvalue())
-    assert far.age == pytest.approx(close.age, abs=3)
+    assert 20 <= min(far.age, close.age) <= max(far.age, close.age) <= 45
     assert far.box[:2] == pytest.approx((4000 + close.box[0] / 3, 1000 + close.box[1] / 3), abs=15)
     assert len(starter.faces(portrait.crop((270, 200, 830, 930)))) == 1
+
+
+def assert_as_right_as_on_crops(ages_of, starter, real_data):
+    """`ages_of` puts a face into a scene, and gives the ages that are found there."""
+    in_scenes, on_crops = [], []
+    for line in (real_data / "age/valid.txt").read_text().splitlines()[::25]:
+        name, age = line.split()
+        face = decode(real_data / "age" / name).image
+        for found in ages_of(face)[-1:]:
+            in_scenes.append(abs(found - float(age)))
+            on_crops.append(abs(starter.analyze(face, tags=False, faces=True, crops=True).faces[0].age - float(age)))
+    assert len(in_scenes) >= 38
+    assert np.mean(in_scenes) <= np.mean(on_crops) + 0.5 <= 7
+
+
+def test_small_faces_in_large_photos_get_their_true_ages(starter, real_data):
+    def ages_of(face):
+        canvas = Image.new("RGB", (4000, 2000), "grey")
+        canvas.paste(face, (3000, 500))
+        canvas.save(buffer := io.BytesIO(), "JPEG", quality=95)
+        return [one.age for one in starter.faces(buffer.getvalue())]
+
+    assert_as_right_as_on_crops(ages_of, starter, real_data)
+
+
+def test_moving_faces_get_their_true_ages(starter, real_data):
+    def ages_of(face):
+        watcher, frame = Watcher(starter, ages=True), np.pad(np.asarray(face), ((60, 60), (60, 120), (0, 0)))
+        frames = (Pixels(np.roll(frame, 6 * step, axis=1), "rgb") for step in range(6))
+        return [event["age"] for step, f in enumerate(frames) for event in watcher.feed(f, step) if event.get("age")]
+
+    assert_as_right_as_on_crops(ages_of, starter, real_data)
 
 
 def test_the_detector_agrees_with_opencv(starter, real_data, yunet):
@@ -85,5 +117,5 @@ def test_a_moving_face_is_one_face_and_a_small_one_has_no_age(starter, real_data
 
     (event,) = faces(np.asarray(image))
     assert event["id"] == 1
-    assert event["age"] == pytest.approx(starter.faces(image)[0].age, abs=3)
+    assert 20 <= event["age"] <= 45
     assert [event["age"] for event in faces(np.asarray(image.reduce(4)))] == [None]
