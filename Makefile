@@ -65,7 +65,7 @@ openvino-runtime:
 	touch $@
 
 .venv/dev.done: .venv/export.done
-	$(EXPORT)/pip install --quiet --editable ".[export,dev]"
+	$(EXPORT)/pip install --quiet --editable ".[export,camera,dev]"
 	touch $@
 
 .venv-runtime/dev.done: pyproject.toml

@@ -27,7 +27,7 @@ Published at https://huggingface.co/{face_detector.REPOSITORY}, which has its li
 edge-album changed its declared input size, and nothing else.
 """
 # The float steps between a transformer's int8 products round differently on each CPU, and its next product shows that.
-TRANSFORMER_TOLERANCE = 0.5
+TRANSFORMER_TOLERANCE = 0.3
 # The self-test's expected answers come from kernels that cannot saturate, whichever CPU exports.
 _EXACT = {"session.x64quantprecision": "1"}
 

@@ -50,7 +50,10 @@ def _faces() -> Iterator[list[Image.Image]]:
         ]
     with (files("skimage") / "data/lfw_subset.npy").open("rb") as file:
         for small in np.load(file)[:32]:  # The first hundred are faces.
-            yield [Image.fromarray((small * 255).astype(np.uint8)).resize((_FACE_SIDE,) * 2, Image.Resampling.BICUBIC)]
+            grey = Image.fromarray((small * 255).astype(np.uint8)).resize((_FACE_SIDE,) * 2, Image.Resampling.BICUBIC)
+            yield [
+                ImageOps.colorize(grey, "black", "white", "#b0785a")
+            ]  # In grey, a wrong colour order would not show.
 
 
 def generated_pixels(size: int, count: int = 4) -> np.ndarray:
@@ -65,7 +68,8 @@ def generated_pixels(size: int, count: int = 4) -> np.ndarray:
 
 def write_gate_samples(folder: Path, of_faces: bool) -> Pictures:
     folder.mkdir(parents=True)
-    samples, weights = [], []
+    samples: list[Sample] = []
+    weights = []
     for variants in _faces() if of_faces else _scenes():
         for image in variants:
             samples.append(Sample(f"sample-{len(samples):02}.jpg", folder, folder))
