@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import add, array, inputs, tidy
+from edge_export.convert.graphs import add, array, inputs
 from edge_export.gate.comparisons import Comparison
 from edge_export.gate.gate import answers_of, run_gate
 from edge_export.gate.pictures import Pictures
@@ -100,7 +100,7 @@ def spoiled(sound: Bundle, model: Bundled, fault: Fault, folder: Path) -> Bundle
     folder.mkdir()
     entry = sound.model(model.task.name)
     fault.in_graph((graph := ir.load(sound.folder / entry.variants["int8"])).graph)
-    (folder / entry.variants["int8"]).write_bytes(data := model.to_onnx(tidy(graph)))
+    (folder / entry.variants["int8"]).write_bytes(data := model.to_onnx(graph))
     pixels = np.load(sound.folder / entry.self_test)["pixels"]
     np.savez(folder / entry.self_test, pixels=pixels, int8=Session(data).run(pixels)[0])
     entry = fault.in_manifest(replace(entry, variants={"int8": entry.variants["int8"]}))

@@ -49,7 +49,7 @@ def tidy(model: ir.Model) -> ir.Model:
 
 def serialize(wrapped: ir.Model, size: int, labels: Sequence[str], thresholds: Sequence[float | None]) -> bytes:
     """As a classifier from INPUT to OUTPUT. Long names and inner shapes would be 5% of an int8 file."""
-    model, numbers = tidy(wrapped.clone()), itertools.count()
+    model, numbers = tidy(wrapped).clone(), itertools.count()
     for graph in model.graphs():
         for value in (*graph.initializers.values(), *(output for node in graph for output in node.outputs)):
             value.name = f"t{next(numbers)}" if value.name else ""

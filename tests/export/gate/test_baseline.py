@@ -6,6 +6,9 @@ import pytest
 
 from edge_export import export, parity
 from edge_runtime.errors import EdgeError
+from edge_train.data.lists import write_list
+from edge_train.data.sources import read_source
+from edge_train.data.tables import Problems
 from support.commands import run
 
 
@@ -25,9 +28,10 @@ def release(album, tmp_path_factory):
     return make
 
 
-def test_the_same_accuracy_passes_by_label_name(album, release, exported):
-    new = release(album.thresholds)
-    assert parity(exported, baseline=new, data=album.lists.valid).passed
+def test_the_same_accuracy_passes_by_label_name(album, release, exported, tmp_path):
+    new, named = release(album.thresholds), tmp_path / "named.csv"
+    write_list(named, album.task, read_source(album.lists.valid, album.task, Problems(), album.labels)[0], album.labels)
+    assert parity(exported, baseline=new, data=named).passed
     lost = parity(new, baseline=exported, data=album.lists.valid).verdicts[1]
     assert [check.measure for check in lost.checks if check.failed] == ["models lost"]
     with pytest.raises(EdgeError, match="needs more labelled pictures"):

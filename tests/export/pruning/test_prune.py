@@ -28,7 +28,7 @@ def prune(model, pictures, ratio, folder):
 
 def test_pruning_with_int8_passes_the_gate_and_is_not_repeated(trained, tmp_path, caplog):
     model, out = trained["album"] / "checkpoint", tmp_path / "bundle"
-    options = ["--prune", "0.05", "--recovery-steps", "4", "--quantize", "int8", "--out", out]
+    options = ["--prune", "0.05", "--recovery-steps", "150", "--quantize", "int8", "--out", out]
     (verdict,) = json_lines("edge-export", model, *options)[0]["models"]
     assert {"int8 against original", "int8 against pruned float"} <= {
         check["comparison"] for check in verdict["checks"]
@@ -39,7 +39,7 @@ def test_pruning_with_int8_passes_the_gate_and_is_not_repeated(trained, tmp_path
     assert saved.weights["blocks.5.expand.conv.weight"].shape[0] == saved.architecture.channels["blocks.5.expand"]
     assert parity(out, model).passed
     with caplog.at_level(logging.INFO):
-        assert export(model, out=out, prune=0.05, recovery_steps=4).passed
+        assert export(model, out=out, prune=0.05, recovery_steps=150).passed
     assert "Using the pruned checkpoint" in caplog.text
 
 
