@@ -12,6 +12,9 @@ from support.commands import run
 
 def test_a_static_model_made_elsewhere(album, trained, tmp_path):
     """As PaddleClas exports one: its own file names, BGR here, and a normalisation of its own."""
+    # Such a model has no untrained label, and the gate cannot vouch for one that never scores: the last repeats Red.
+    classifier = {name: album.weights[name][..., [0, 1, 2, 0]] for name in ("classifier.weight", "classifier.bias")}
+    album = replace(album, weights=album.weights | classifier)
     weights = album.weights | {
         "stem.conv.weight": album.weights["stem.conv.weight"][:, ::-1] * np.float32([1, 2, 1])[:, None, None]
     }
@@ -40,7 +43,8 @@ def test_a_static_model_made_elsewhere(album, trained, tmp_path):
         "--bgr",
     ]
     assert "20 labels" in run(*arguments, status=1).stderr
-    run(*arguments, "--labels", trained["album"] / "labels.txt", "--quantize", "int8")
+    arguments += ["--labels", trained["album"] / "labels.txt", "--calibration", trained["album"] / "train.txt"]
+    run(*arguments, "--quantize", "int8")
     sample = read_folder(trained["album"] / "img")[0]
     scores = Analyzer(tmp_path / "bundle", precision="float").tag(sample.path).scores
     assert list(scores.values()) == pytest.approx(predict(album, [sample])[0], abs=1e-4)
