@@ -7,9 +7,15 @@ from edge_runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from edge_export import starters
+    from edge_export.foreign.reading import imported
     from edge_export.pipeline import GateResult, export, parity
 
-__all__ = ["GateResult", "export", "parity", "starters"]
+__all__ = ["GateResult", "export", "imported", "parity", "starters"]
 __getattr__ = lazy_names(
-    __name__, GateResult="pipeline:GateResult", export="pipeline:export", parity="pipeline:parity", starters="starters"
+    __name__,
+    GateResult="pipeline:GateResult",
+    export="pipeline:export",
+    imported="foreign.reading:imported",
+    parity="pipeline:parity",
+    starters="starters",
 )

@@ -1,6 +1,7 @@
 """edge-export and edge-parity. Heavy modules are imported inside the commands, so that --help works without them."""
 
 import json
+import re
 import sys
 from fractions import Fraction
 from pathlib import Path
@@ -9,17 +10,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edge_runtime.console import options, user_errors
-from edge_runtime.pictures.preprocessing import Preprocessing
+from edge_runtime.pictures.preprocessing import RESAMPLINGS
 from edge_train.cli import FILE, FOLDER, own_the_process
-from edge_train.data.labels import read_labels
 from edge_train.tasks import TASKS
 
 if TYPE_CHECKING:
     from edge_export.pipeline import GateResult
     from edge_export.sources import Original
 
-_EXTRA = ("export", "paddle", "paddleslim", "paddle2onnx", "skimage", "jinja2", "onnxscript")
-_OF_STATIC_MODELS = ("task", "labels", "size", "resize", "scale", "mean", "std", "bgr", "threshold")
+_EXTRA = ("export", "paddle", "paddleslim", "paddle2onnx", "skimage", "jinja2", "onnxscript", "yaml")
+_OF_FOREIGN_MODELS = ("task", "labels", "size", "resize", "resampling", "scale", "mean", "std", "bgr", "threshold")
 
 
 def _limits(_context: click.Context, _option: click.Parameter, changes: tuple[str, ...]) -> dict[str, float]:
@@ -32,9 +32,15 @@ def _limits(_context: click.Context, _option: click.Parameter, changes: tuple[st
     return limits
 
 
-def _triple(text: str) -> tuple[float, float, float]:
+def _triple(text: str) -> tuple[float, ...]:
     red, green, blue = map(float, text.strip("[] ").replace(",", " ").split())
     return red, green, blue
+
+
+def _size(text: str) -> list[int]:
+    if not (match := re.fullmatch(r"\s*(\d+)(?:\s*[,x× ]\s*(\d+))?\s*", text, re.IGNORECASE)):
+        raise ValueError("write HEIGHT or HEIGHT,WIDTH, as in 48,192")
+    return [int(side) for side in match.groups() if side]
 
 
 _shared = options(
@@ -47,12 +53,13 @@ _shared = options(
     click.option("--json", "as_json", is_flag=True, help="Print the report as JSON."),
     click.option("--task", type=click.Choice(list(TASKS), False), help="Static model: what it does."),
     click.option("--labels", type=FILE, help="Static model: one label a line.  [default: the task's]"),
-    click.option("--size", type=click.IntRange(32, 2048), help="Static model: its input's side."),
+    click.option("--size", type=_size, metavar="HEIGHT[,WIDTH]", help="Static model: its input's real size."),
     click.option("--resize", type=int, help="Static model: short side before a centre crop.  [default: no crop]"),
+    click.option("--resampling", type=click.Choice(RESAMPLINGS, False), help="Static model: OpenCV's is aliased."),
     click.option("--scale", type=Fraction, help="Static model: times each pixel (default 1/255),"),
     click.option("--mean", type=_triple, metavar="R,G,B", help="minus this,"),
     click.option("--std", type=_triple, metavar="R,G,B", help="divided by this."),
-    click.option("--bgr", is_flag=True, help="Static model: it takes BGR, and mean and std are in that order."),
+    click.option("--bgr/--rgb", default=None, help="Static model: its colour order, and that of mean and std."),
     click.option("--threshold", type=click.FloatRange(0, 1), help="Static model: for every tag.  [default: 0.5]"),
 )
 
@@ -70,7 +77,7 @@ _shared = options(
 @click.version_option(package_name="edge-album")
 @user_errors()
 def export_command(checkpoints: tuple[str, ...], as_json: bool, **chosen: Any) -> None:
-    """Export checkpoints, a Paddle static model (.pdmodel), or else the starter models, as a bundle."""
+    """Export checkpoints, a static model (.pdmodel or .onnx), or else the starter models, as a bundle."""
     own_the_process(*_EXTRA)
     from edge_export.pipeline import export
     from edge_export.sources import starters
@@ -101,45 +108,29 @@ def parity_command(bundle: Path, checkpoints: tuple[str, ...], as_json: bool, **
 
 
 def _originals(names: tuple[str, ...], chosen: dict[str, Any]) -> "list[Original]":
-    """Takes the options that describe a static model out of `chosen`."""
-    from edge_export.sources import Trained, original_of
+    """Takes the options that describe a foreign model out of `chosen`."""
+    from edge_export.foreign.reading import imported, model_file
+    from edge_export.sources import original_of
 
-    described, originals = {name: chosen.pop(name) for name in _OF_STATIC_MODELS}, []
-    for name in names:
-        path = Path(name)
-        programs = sorted(path.glob("*.pdmodel")) if path.is_dir() else [path] * (path.suffix == ".pdmodel")
-        originals.append(_imported(programs[0], described) if len(programs) == 1 else original_of(name))
-    stray = [name for name, value in described.items() if value is not None and value is not False]
-    if stray and all(isinstance(original, Trained) for original in originals):
-        raise click.UsageError(f"--{stray[0]} describes a static model (.pdmodel), and none is named")
+    said = {name: value for name in _OF_FOREIGN_MODELS if (value := chosen.pop(name)) is not None}
+    if said and not any(map(model_file, names)):
+        raise click.UsageError(f"--{next(iter(said))} describes a static model (.pdmodel or .onnx), and none is named")
+    originals = [imported(name, **said) if model_file(name) else original_of(name) for name in names]
+    if "threshold" in said and not any(
+        one.thresholds for one, name in zip(originals, names, strict=True) if model_file(name)
+    ):
+        raise click.UsageError("--threshold is for a tagger")
     return originals
 
 
-def _imported(program: Path, chosen: dict[str, Any]) -> "Original":
-    from edge_export.convert.model_io import ModelIO
-    from edge_export.sources import Imported
-
-    if missing := [f"--{name}" for name in ("task", "size", "mean", "std") if chosen[name] is None]:
-        raise click.UsageError(f"a static model does not say how it is used: pass {', '.join(missing)}")
-    task, scale = TASKS[chosen["task"]], 1 / 255 if chosen["scale"] is None else float(chosen["scale"])
-    if min(scale, *chosen["std"]) <= 0 or max(chosen["mean"]) > 255 * scale:
-        raise click.UsageError("--mean and --std apply after --scale. For values in levels of 255, pass --scale 1")
-    try:
-        preprocessing = Preprocessing(chosen["size"], "crop" if chosen["resize"] else "whole", chosen["resize"])
-    except ValueError as error:
-        raise click.UsageError(str(error)) from error
-    mean, std = (tuple(value / scale for value in chosen[name]) for name in ("mean", "std"))
-    labels = read_labels(chosen["labels"]) if chosen["labels"] else task.default_labels
-    threshold = 0.5 if chosen["threshold"] is None else chosen["threshold"]
-    return Imported.of(program, task, labels, preprocessing, ModelIO(mean, std, chosen["bgr"]), threshold)
-
-
 def _finish(result: "GateResult", as_json: bool, consequence: str) -> None:
-    from edge_export.gate.report import headline, summary, to_json
+    from edge_export.gate.report import headline, remarks, summary, to_json, warnings
 
+    for warning in warnings(result.verdicts):
+        click.echo(warning, err=True)
     click.echo(json.dumps(to_json(result.verdicts)) if as_json else summary(result.verdicts))
     for verdict in result.verdicts:
-        for note in verdict.notes:
+        for note in remarks(verdict):
             click.echo(f"{verdict.task}: {note}", err=True)
     click.echo(f"{headline(result.verdicts)} {consequence}".strip(), err=True)
     click.echo(f"Report: {result.report / 'parity.html'}", err=True)

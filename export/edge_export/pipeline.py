@@ -7,34 +7,34 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-import onnx_ir as ir
-
 from edge_export.bundling import staging
 from edge_export.bundling.assembly import REPORT_FOLDER, Assembly, Conversion
-from edge_export.convert.float_graph import fold_into_convs, to_fp16
+from edge_export.convert.float_graph import to_fp16
 from edge_export.convert.static import StaticModel
+from edge_export.foreign.models import Imported
+from edge_export.foreign.reading import imported, model_file
 from edge_export.gate import report
 from edge_export.gate.baseline import against_baseline
 from edge_export.gate.comparisons import Comparison
-from edge_export.gate.gate import answers_of, run_gate
+from edge_export.gate.gate import AGAINST_STATIC, answers_of, run_gate
 from edge_export.gate.pictures import Pictures
 from edge_export.gate.preprocessing import check_preprocessing
 from edge_export.gate.verdict import Verdict
 from edge_export.int8.quantizer import Quantizer, Recipe, quantized_transformer
 from edge_export.int8.repair import Repair
 from edge_export.pruning.prune import Pruning, pruned
-from edge_export.sources import Bundled, Imported, Model, Original, Reference, Trained, original_of, starters
+from edge_export.sources import Bundled, Floats, Model, Original, Reference, Trained, original_of, starters
 from edge_export.splits import DataOptions, ExportSplits, Source, export_data, gate_data
 from edge_export.tasks import comparison_for
 from edge_runtime.bundle import PRECISIONS, Bundle
 from edge_runtime.errors import CallError, EdgeError
+from edge_runtime.files import Place, as_path
 from edge_runtime.parity.checks import Check
 from edge_runtime.parity.limits import Limits
 from edge_train.data.images import Framing
 from edge_train.models.devices import on_device
 
 log = logging.getLogger(__name__)
-Place = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -67,19 +67,22 @@ def export(
     recovery_steps: int | None = None,
     data: Place | Iterable[Place] = (),
     calibration: Place | Iterable[Place] = (),
-    images: Path | None = None,
+    images: Place | None = None,
     crops: bool | None = None,
-    face_detector: Path | None = None,
+    face_detector: Place | None = None,
     limits: Mapping[str, float] | None = None,
     repair: bool = True,
     drop_others: bool = False,
     lean: bool = False,
 ) -> GateResult:
     """What `edge-export` does, with its options by their names. It publishes at `out` only if the gate passes."""
-    originals, target = [*map(original_of, models)] or starters(), Path(out).resolve()
+    originals, target = [*map(_original, models)] or starters(), Path(out).resolve()
     tasks, precisions = _distinct_tasks(originals), [quantize] if isinstance(quantize, str) else quantize
     sources = DataOptions(
-        _sources(data, originals), _sources(calibration, originals), images, Framing(crops, face_detector)
+        _sources(data, originals),
+        _sources(calibration, originals),
+        as_path(images),
+        Framing(crops, as_path(face_detector)),
     )
     pruning = Pruning(prune, Pruning.recovery_steps if recovery_steps is None else recovery_steps) if prune else None
     options = _Options(target, precisions, pruning, sources, Limits().with_changes(limits or {}), repair)
@@ -118,11 +121,11 @@ def _export_one(
         splits.gate.description,
     )
     model = _prune(original, splits, options)
-    graph, conversion = _convert(model, options, scratch / model.task.name)
+    floats, conversion = _convert(model, options, scratch / model.task.name)
     gate = _gate(original, splits, options, assembly)
     if "int8" not in options.quantize:
         return gate(conversion)
-    return _first_to_pass(_quantize(conversion, graph, splits, options, scratch / model.task.name), gate)
+    return _first_to_pass(_quantize(conversion, floats, splits, options, scratch / model.task.name), gate)
 
 
 def _prune(original: Original, splits: ExportSplits, options: _Options) -> Original:
@@ -131,36 +134,35 @@ def _prune(original: Original, splits: ExportSplits, options: _Options) -> Origi
     return pruned(original, splits, options.pruning, staging.beside(options.out, f"pruned-{original.task.name}"))
 
 
-def _convert(model: Original, options: _Options, scratch: Path) -> tuple[ir.Model, Conversion]:
-    static = model.to_static(scratch / "float")
-    graph = fold_into_convs(static.to_onnx())
-    wrapped = model.io.wrap(graph, model.task)
+def _convert(model: Original, options: _Options, scratch: Path) -> tuple[Floats, Conversion]:
+    floats = model.floats(scratch / "float")
+    wrapped = model.io.wrap(floats.graph, model.task)
     variants = {"float": model.to_onnx(wrapped)}
     if "fp16" in options.quantize:
         variants["fp16"] = model.to_onnx(to_fp16(wrapped))
-    return graph, Conversion(model, variants, {"float": static}, model.provenance())
+    return floats, Conversion(model, variants, {"float": floats.static}, model.provenance())
 
 
 def _quantize(
-    floats: Conversion, graph: ir.Model, splits: ExportSplits, options: _Options, scratch: Path
+    plain: Conversion, floats: Floats, splits: ExportSplits, options: _Options, scratch: Path
 ) -> Iterator[tuple[Recipe, Conversion]]:
     """Ever more careful int8 forms, for as long as the gate rejects them."""
-    model = floats.model
+    model = plain.model
 
-    def attempt(recipe: Recipe, onnx: bytes, **static: StaticModel) -> tuple[Recipe, Conversion]:
-        provenance = floats.provenance | {"int8": {**asdict(recipe), "pictures": len(splits.calibration)}}
-        return recipe, Conversion(model, floats.variants | {"int8": onnx}, floats.statics | static, provenance)
+    def attempt(recipe: Recipe, onnx: bytes, static: StaticModel | None = None) -> tuple[Recipe, Conversion]:
+        provenance = plain.provenance | {"int8": {**asdict(recipe), "pictures": len(splits.calibration)}}
+        return recipe, Conversion(model, plain.variants | {"int8": onnx}, plain.statics | {"int8": static}, provenance)
 
     if model.is_transformer:
-        yield attempt(*quantized_transformer(model, graph))
+        yield attempt(*quantized_transformer(model, floats.graph))
         return
-    quantizer = Quantizer(model, floats.statics["float"], graph, splits, scratch)
-    yield attempt(first := quantizer.first_recipe, quantizer.onnx(first), int8=quantizer.static(first))
+    quantizer = Quantizer(model, floats, splits, scratch)
+    yield attempt(first := quantizer.first_recipe, quantizer.onnx(first), quantizer.static(first))
     if options.repair and splits.search:
         log.info("Searching for a repair on %d other pictures", len(splits.search))
-        repair = Repair(quantizer, floats.variants["float"], comparison_for(model, options.limits), splits)
+        repair = Repair(quantizer, plain.variants["float"], comparison_for(model, options.limits), splits)
         for recipe in repair.recipes():
-            yield attempt(recipe, quantizer.onnx(recipe), int8=quantizer.static(recipe))
+            yield attempt(recipe, quantizer.onnx(recipe), quantizer.static(recipe))
 
 
 def _gate(
@@ -173,15 +175,27 @@ def _gate(
     def gate(conversion: Conversion) -> Verdict:
         assembly.add_model(conversion)
         verdict = run_gate(assembly.seal(), comparison, splits.gate, converted=conversion.model, expected=expected)
-        return replace(verdict, checks=checks + verdict.checks, notes=notes + verdict.notes)
+        verdict = replace(verdict, checks=checks + verdict.checks, notes=notes + verdict.notes)
+        return _without_a_poor_static_model(verdict, assembly)
 
     return gate
+
+
+def _without_a_poor_static_model(verdict: Verdict, assembly: Assembly) -> Verdict:
+    """PaddleSlim's own int8 is coarser than the rewrite's. Where it alone misses the gate, it alone is withheld."""
+    misses = [check for check in verdict.checks if not check.passed]
+    if [check.comparison for check in misses] != [AGAINST_STATIC]:
+        return verdict
+    assembly.drop_static(verdict.task, "int8")
+    figure = f"{misses[0].measure} {misses[0].value:.3g}, needs {misses[0].bound}"
+    note = f"PaddleSlim's static int8 model is too far from the ONNX one ({figure}), and is left out of the bundle."
+    return replace(verdict, checks=[check for check in verdict.checks if check.passed], notes=[*verdict.notes, note])
 
 
 def _preprocessing(comparison: Comparison, pictures: Pictures) -> tuple[list[Check], list[str]]:
     if not isinstance(model := comparison.model, Imported):
         return [], []
-    return check_preprocessing(model.model.to_onnx(), model.io, comparison, pictures)
+    return check_preprocessing(model.model.graph, model.io, comparison, pictures)
 
 
 def _first_to_pass(attempts: Iterator[tuple[Recipe, Conversion]], gate: Callable[[Conversion], Verdict]) -> Verdict:
@@ -223,6 +237,10 @@ def _choose_pictures(original: Original, options: _Options, assembly: Assembly, 
     return export_data(original, chosen, scratch, pruning or calibrating, pruning)
 
 
+def _original(model: Model) -> Original:
+    return imported(model) if isinstance(model, str | os.PathLike) and model_file(model) else original_of(model)
+
+
 def _sources(arguments: Place | Iterable[Place], models: Sequence[Reference]) -> list[Source]:
     return [Source.of(one, models) for one in ([arguments] if isinstance(arguments, str | os.PathLike) else arguments)]
 
@@ -237,9 +255,9 @@ def parity(
     bundle: Place,
     *models: Model,
     data: Place | Iterable[Place] = (),
-    images: Path | None = None,
+    images: Place | None = None,
     crops: bool | None = None,
-    face_detector: Path | None = None,
+    face_detector: Place | None = None,
     limits: Mapping[str, float] | None = None,
     baseline: Place | None = None,
     report_folder: Place | None = None,
@@ -248,7 +266,7 @@ def parity(
 
     With a `baseline`, it is held to that bundle's accuracy instead.
     """
-    opened, originals = Bundle.open(bundle), [*map(original_of, models)]
+    opened, originals = Bundle.open(bundle), [*map(_original, models)]
     reports = Path(report_folder) if report_folder else staging.beside(opened.folder.resolve(), "parity")
     if reports.resolve().is_relative_to(opened.folder.resolve()):
         raise CallError("--report must be outside the bundle, whose files are fixed by their hashes")
@@ -258,8 +276,8 @@ def parity(
         if originals or not data:
             raise CallError("--baseline goes with labelled --data, and with no checkpoint")
         references = [Bundled.of(old, task) for task in old.models]
-    detector = face_detector or (opened.folder / opened.detector if opened.detector else None)
-    options, verdicts = DataOptions(_sources(data, references), (), images, Framing(crops, detector)), []
+    detector = as_path(face_detector) or (opened.folder / opened.detector if opened.detector else None)
+    options, verdicts = DataOptions(_sources(data, references), (), as_path(images), Framing(crops, detector)), []
     with on_device("cpu"), tempfile.TemporaryDirectory() as scratch:
         for original in references:
             comparison = comparison_for(original, Limits().with_changes(limits or {}))

@@ -1,27 +1,28 @@
 """The models that go into an export, and that the gate holds the bundle to."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from edge_export.convert.affine import absorb_affine_steps
+from edge_export.convert.float_graph import fold_into_convs
 from edge_export.convert.graphs import serialize
 from edge_export.convert.model_io import ModelIO
 from edge_export.convert.static import StaticModel
 from edge_runtime.bundle import Bundle
 from edge_runtime.errors import EdgeError
+from edge_runtime.files import Place
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.pictures.preprocessing import Preprocessing
 from edge_runtime.sessions import Session
 from edge_train.checkpoint import STARTERS, Checkpoint, is_starter
 from edge_train.data.samples import Labels
 from edge_train.data.splits import Lists
-from edge_train.models.conversion import StaticModelError
 from edge_train.tasks import TASKS
 from edge_train.tasks.base import Task, Thresholds
 
@@ -41,17 +42,31 @@ class Reference(ABC):
     """For each precision, what `gate.evidence` recorded of this very model."""
     is_starter: bool = False
     """The starters may be gated on the sample photos. A user's model needs pictures of its own kind."""
+    one_at_a_time: bool = False
 
     @abstractmethod
     def predict(self, batches: Batches) -> np.ndarray:
         """Probabilities for batches of uint8 NHWC pixels."""
 
     def to_onnx(self, wrapped: ir.Model) -> bytes:
-        return serialize(wrapped, self.preprocessing.size, self.labels, self.thresholds)
+        return serialize(
+            wrapped, [1 if self.one_at_a_time else "batch", *self.preprocessing.shape], self.labels, self.thresholds
+        )
 
     def provenance(self) -> dict[str, Any]:
         """Where it came from, for the manifest."""
         return {}
+
+
+@dataclass(frozen=True)
+class Floats:
+    """A model's float forms. Each takes normalised NCHW floats."""
+
+    static: StaticModel | None
+    folded: ir.Model
+    """With batch norms and biases in their convolutions, as paddle2onnx leaves an int8 model."""
+    graph: ir.Model
+    """With all else folded that can be."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +76,13 @@ class Original(Reference):
     input_means: dict[str, np.ndarray] = field(default_factory=dict)
 
     @abstractmethod
-    def to_static(self, folder: Path) -> StaticModel: ...
+    def converted(self, folder: Path) -> tuple[StaticModel | None, ir.Model]:
+        """Its static model, if it can have one, and its ONNX graph."""
+
+    def floats(self, folder: Path) -> Floats:
+        static, graph = self.converted(folder)
+        folded = fold_into_convs(graph)
+        return Floats(static, folded, absorb_affine_steps(folded.clone()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,8 +103,8 @@ class Trained(Original):
         network = self.checkpoint.network()
         return self.task.probabilities(np.concatenate([network.logits(batch) for batch in batches]))
 
-    def to_static(self, folder: Path) -> StaticModel:
-        return StaticModel.from_checkpoint(self.checkpoint, folder)
+    def converted(self, folder: Path) -> tuple[StaticModel | None, ir.Model]:
+        return (static := StaticModel.from_checkpoint(self.checkpoint, folder)), static.to_onnx()
 
     def provenance(self) -> dict[str, Any]:
         source = "starter model" if self.is_starter else "edge-train checkpoint"
@@ -93,59 +114,6 @@ class Trained(Original):
             "pruning": self.checkpoint.pruning,
             "evidence": self.evidence,
         }
-
-
-@dataclass(frozen=True, kw_only=True)
-class Imported(Original):
-    """A Paddle 2 static classifier that was made elsewhere."""
-
-    model: StaticModel
-
-    @classmethod
-    def of(
-        cls,
-        program: Path,
-        task: Task,
-        labels: Labels,
-        preprocessing: Preprocessing,
-        io: ModelIO,
-        threshold: float,
-    ) -> "Imported":
-        """Whether the model ends in its sigmoid or softmax is read from the model."""
-        if not (parameters := program.with_suffix(".pdiparams")).is_file():
-            raise EdgeError(f"{parameters}: missing. It holds the weights of {program.name}")
-        model, size = StaticModel(program.with_suffix("")), preprocessing.size
-        inputs, outputs, operators = model.signature()
-        if len(inputs) != 4 or any(
-            got not in (-1, want) for got, want in zip(inputs, (-1, 3, size, size), strict=True)
-        ):
-            raise StaticModelError(f"{program}: takes {inputs}, not [-1, 3, {size}, {size}] (any batch size, NCHW)")
-        if outputs[1:] != [len(labels)]:
-            raise StaticModelError(f"{program}: returns {outputs}, but there are {len(labels)} labels")
-        if any("quantize" in operator for operator in operators):
-            raise StaticModelError(f"{program}: is already quantized. Start from the float model")
-        last = next(operator for operator in reversed(operators) if operator not in ("fetch", "scale", "assign"))
-        if last in ("sigmoid", "softmax") and last != task.activation:
-            raise StaticModelError(
-                f"{program}: ends in {last}, but {task.name} needs {task.activation} or plain logits"
-            )
-        return cls(
-            task=task,
-            labels=labels,
-            thresholds=task.uniform_thresholds(len(labels), threshold),
-            preprocessing=preprocessing,
-            io=replace(io, returns_logits=last != task.activation),
-            model=model,
-        )
-
-    def predict(self, batches: Batches) -> np.ndarray:
-        return self.io.probabilities(self.model.run(map(self.io.inputs, batches)), self.task)
-
-    def to_static(self, folder: Path) -> StaticModel:
-        return self.model.copied(folder)
-
-    def provenance(self) -> dict[str, Any]:
-        return {"source": "Paddle static model"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,6 +130,7 @@ class Bundled(Reference):
             labels=entry.labels,
             thresholds=entry.thresholds,
             preprocessing=entry.preprocessing,
+            one_at_a_time=entry.one_at_a_time,
             evidence=entry.provenance.get("evidence", {}),
             bundle=bundle,
         )
@@ -181,7 +150,7 @@ def evidence_key(checkpoint: Checkpoint) -> str:
     return checkpoint.digest(repr((checkpoint.labels, checkpoint.thresholds, checkpoint.activation_ranges, means)))
 
 
-Model = str | os.PathLike[str] | Checkpoint | Original
+Model = Place | Checkpoint | Original
 
 
 def original_of(model: Model) -> Original:

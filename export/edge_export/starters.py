@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_export.convert.float_graph import fold_into_convs
 from edge_export.gate import evidence
 from edge_export.gate.report import summary
 from edge_export.int8.quantizer import Quantizer
@@ -47,9 +46,9 @@ def _calibrated(checkpoint: Checkpoint, scratch: Path) -> Checkpoint:
     }
     model = Trained.of(replace(checkpoint, weights=weights))
     data = export_data(model, DataOptions(), scratch, calibrating=True, pruning=False)
-    graph = fold_into_convs((static := model.to_static(scratch / "float")).to_onnx())
-    quantizer = Quantizer(model, static, graph, data, scratch)
-    float_model = model.to_onnx(model.io.wrap(graph, model.task))
+    quantizer = Quantizer(model, floats := model.floats(scratch / "float"), data, scratch)
+    float_model = model.to_onnx(model.io.wrap(floats.graph, model.task))
     recipe = Repair(quantizer, float_model, comparison_for(model, Limits()), data).best_calibration()
-    ranges = quantizer.static(recipe).activation_ranges()
-    return replace(model.checkpoint, activation_ranges=ranges, input_means=quantizer.means)
+    if (static := quantizer.static(recipe)) is None:
+        raise EdgeError("only a calibration of PaddleSlim's can be packed")
+    return replace(model.checkpoint, activation_ranges=static.activation_ranges(), input_means=quantizer.means)

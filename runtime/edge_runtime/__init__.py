@@ -8,8 +8,20 @@ from edge_runtime.pictures.arrays import Pixels
 from edge_runtime.results import Result
 from edge_runtime.tasks.age import Face
 from edge_runtime.tasks.album import Tags
+from edge_runtime.tasks.classes import Choice
 
-__all__ = ["Analyzer", "BundleError", "DeviceError", "EdgeError", "Face", "ImageError", "Pixels", "Result", "Tags"]
+__all__ = [
+    "Analyzer",
+    "BundleError",
+    "Choice",
+    "DeviceError",
+    "EdgeError",
+    "Face",
+    "ImageError",
+    "Pixels",
+    "Result",
+    "Tags",
+]
 
 # ONNX Runtime reads this once, as it is loaded with the first session. Its API switch comes too late.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

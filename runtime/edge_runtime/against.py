@@ -19,7 +19,8 @@ from edge_runtime.pictures.decoding import decode, short_side
 from edge_runtime.results import Result
 from edge_runtime.tasks.age import AGE
 from edge_runtime.tasks.album import ALBUM
-from edge_runtime.tasks.base import Pair
+from edge_runtime.tasks.base import Pair, Task
+from edge_runtime.tasks.classes import CLASS
 
 MAX_PHOTOS = 20_000
 _NAME = "this device against the other"
@@ -31,13 +32,15 @@ class _Answer:
     scores: dict[str, float] | None
     faces: list[tuple[list[float], float]] | None
     """Each one's box and age."""
+    task: Task[Any] = ALBUM
+    """Whose scores they are."""
 
 
 def check_against(analyzer: Analyzer, answers: Path, limits: Limits | None = None) -> tuple[list[Check], float]:
     """The export's checks of agreement, and the number of different photos behind them."""
     theirs, limits = list(_read(answers)), limits or Limits()
     if not theirs:
-        raise EdgeError(f"{answers}: has no answers. Make it with edge-run tag or age, and --json")
+        raise EdgeError(f"{answers}: has no answers. Make it with edge-run tag, age or classify, and --json")
 
     def again(answer: _Answer) -> tuple[Result, np.ndarray]:
         try:
@@ -45,14 +48,16 @@ def check_against(analyzer: Analyzer, answers: Path, limits: Limits | None = Non
         except ImageError as error:
             raise ImageError(printable(f"{answer.path}: {error}. Copy the photos that {answers} names here")) from None
         is_crop = [box for box, _ in answer.faces or ()] == [[0, 0, *small.size]]
-        wanted = {"tags": answer.scores is not None, "faces": answer.faces is not None, "crops": is_crop}
+        wanted = {"faces": answer.faces is not None, "crops": is_crop, "classes": answer.task is CLASS}
+        wanted["tags"] = answer.scores is not None and answer.task is ALBUM
         if (result := analyzer.analyze(answer.path, **wanted)).error:
             raise ImageError(printable(f"{answer.path}: {result.error}"))
         return result, signature(small.image)
 
     ours, signatures = zip(*ordered_map(again, theirs, analyzer.threads), strict=True)
     rows = list(zip(theirs, ours, weights := weights_of(signatures), strict=True))
-    return [*_tags(analyzer, rows, limits), *_ages(rows, limits)], float(weights.sum())
+    scored = (check for task in (ALBUM, CLASS) for check in _scores(analyzer, task, rows, limits))
+    return [*scored, *_ages(rows, limits)], float(weights.sum())
 
 
 def _read(file: Path) -> Iterator[_Answer]:
@@ -64,7 +69,7 @@ def _read(file: Path) -> Iterator[_Answer]:
                 if line.strip() and "error" not in (record := json.loads(line)):
                     yield _parsed(record, file.parent)
             except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
-                raise EdgeError(f"{file}:{number}: not a line of edge-run tag --json or edge-run age --json") from None
+                raise EdgeError(f"{file}:{number}: not a line of edge-run tag, age or classify with --json") from None
 
 
 def _parsed(record: dict[str, Any], folder: Path) -> _Answer:
@@ -75,18 +80,26 @@ def _parsed(record: dict[str, Any], folder: Path) -> _Answer:
         None
         if faces is None
         else [([float(face["box"][at]) for at in range(4)], float(face["age"])) for face in faces],
+        CLASS if "label" in record and scores else ALBUM,
     )
 
 
-def _tags(analyzer: Analyzer, rows: list[tuple[_Answer, Result, float]], limits: Limits) -> list[Check]:
-    if not (tagged := [(old.scores, new.tags.scores, weight) for old, new, weight in rows if old.scores and new.tags]):
+def _scores(
+    analyzer: Analyzer, task: Task[Any], rows: list[tuple[_Answer, Result, float]], limits: Limits
+) -> list[Check]:
+    tagged = [
+        (old.scores, found.scores, weight)
+        for old, new, weight in rows
+        if old.task is task and old.scores and (found := new.tags or new.choice)
+    ]
+    if not tagged:
         return []
     if other := next((set(old) ^ set(new) for old, new, _ in tagged if old.keys() != new.keys()), None):
         raise EdgeError(f"the answers are of another model: only one of the two has {', '.join(sorted(other))}")
-    model, weights = analyzer.bundle.model(ALBUM.name), np.array([weight for *_, weight in tagged])
+    model, weights = analyzer.bundle.model(task.name), np.array([weight for *_, weight in tagged])
     before = np.array([[old.get(label, 0) for label in model.labels] for old, _, _ in tagged])
     after = np.array([[new.get(label, 0) for label in model.labels] for _, new, _ in tagged])
-    return ALBUM.agreement(_NAME, Pair(before, after, weights, model.labels, model.thresholds), limits)
+    return task.agreement(_NAME, Pair(before, after, weights, model.labels, model.thresholds), limits)
 
 
 def _ages(rows: list[tuple[_Answer, Result, float]], limits: Limits) -> list[Check]:

@@ -16,13 +16,14 @@ from edge_runtime.errors import BundleError, DeviceError, ImageError
 from edge_runtime.faces import detector
 from edge_runtime.faces.alignment import cut_frame
 from edge_runtime.parallel import available_cpus, ordered_map
-from edge_runtime.pictures.decoding import Need, Picture, Source, decode, like_a_photo
+from edge_runtime.pictures.decoding import Need, Picture, Source, contents, decode, like_a_photo
 from edge_runtime.results import Result
 from edge_runtime.self_test import SelfTest, self_test
 from edge_runtime.sessions import Session, candidates, provider_of
 from edge_runtime.tasks.age import AGE, MIN_CONFIDENCE, SURE, Face, confidence
 from edge_runtime.tasks.album import ALBUM, Tags
 from edge_runtime.tasks.base import Answer, Task
+from edge_runtime.tasks.classes import CLASS, Choice
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +91,9 @@ class Analyzer:
     def tag(self, source: Source) -> Tags:
         return self.predict(ALBUM, source)
 
+    def classify(self, source: Source) -> Choice:
+        return self.predict(CLASS, source)
+
     def faces(self, source: Source) -> list[Face]:
         """Every face in a photo, largest first."""
         return self.faces_in_picture(decode(source, self.need(faces=True)))
@@ -98,32 +102,43 @@ class Analyzer:
         """For a picture that is already one aligned face."""
         return self.predict(AGE, source)
 
-    def analyze(self, source: Source, *, tags: bool = True, faces: bool = False, crops: bool = False) -> Result:
-        """Tags, faces or both from one decode. An unreadable picture gives a Result with an error."""
+    def analyze(
+        self, source: Source, *, tags: bool = True, faces: bool = False, crops: bool = False, classes: bool = False
+    ) -> Result:
+        """Any of tags, faces and a class, from one decode. An unreadable picture gives a Result with an error."""
         try:
-            if crops and tags and hasattr(source, "read"):  # A file object can be read only once.
-                return replace(self.analyze(decode(source).source, crops=True), source=source)
+            data = contents(source)
             if crops:
-                return Result(source, self.tag(source) if tags else None, [self.age_of_crop(source)])
-            picture = decode(source, self.need(tags=tags, faces=faces))
+                rest = self.analyze(data, tags=tags, classes=classes) if tags or classes else Result(data)
+                return replace(rest, source=source, faces=[self.age_of_crop(data)])
+            picture = decode(data, self.need(tags=tags, faces=faces, classes=classes))
             return Result(
-                source, self.answer(ALBUM, picture) if tags else None, self.faces_in_picture(picture) if faces else None
+                source,
+                self.answer(ALBUM, picture) if tags else None,
+                self.faces_in_picture(picture) if faces else None,
+                choice=self.answer(CLASS, picture) if classes else None,
             )
         except ImageError as error:
             return Result(source, error=str(error))
 
     def stream(
-        self, sources: Iterable[Source], *, tags: bool = True, faces: bool = False, crops: bool = False
+        self,
+        sources: Iterable[Source],
+        *,
+        tags: bool = True,
+        faces: bool = False,
+        crops: bool = False,
+        classes: bool = False,
     ) -> Iterator[Result]:
         """`analyze` for each source, in order, in parallel and in bounded memory."""
         if isinstance(sources, str | bytes | bytearray | memoryview | io.IOBase):
             raise TypeError("stream takes several sources: pass a list")
-        self.load(tags=tags, faces=faces, crops=crops)
-        return ordered_map(lambda one: self.analyze(one, tags=tags, faces=faces, crops=crops), sources, self.threads)
+        self.load(**(wanted := {"tags": tags, "faces": faces, "crops": crops, "classes": classes}))
+        return ordered_map(lambda source: self.analyze(source, **wanted), sources, self.threads)
 
-    def load(self, *, tags: bool = False, faces: bool = False, crops: bool = False) -> None:
+    def load(self, *, tags: bool = False, faces: bool = False, crops: bool = False, classes: bool = False) -> None:
         """Load now what is otherwise loaded on first use. Raises BundleError if the bundle lacks it."""
-        for file in self._files(tags, faces, crops):
+        for file in self._files(tags, faces, crops) + ([self._file(CLASS.name)] if classes else []):
             self._session(file)
 
     def fingerprint(self, *, tags: bool = False, faces: bool = False) -> str:
@@ -141,14 +156,16 @@ class Analyzer:
             f"{self.bundle.folder}: has no {self._precisions[task][0]} {task} model, only {', '.join(variants)}"
         )
 
-    def need(self, *, tags: bool = False, faces: bool = False, search_side: int = detector.SEARCH_SIDE) -> Need:
+    def need(
+        self, *, tags: bool = False, faces: bool = False, classes: bool = False, search_side: int = detector.SEARCH_SIDE
+    ) -> Need:
         """How large a decode must be to serve those jobs."""
-        needs = [self.bundle.model(ALBUM.name).preprocessing.need] if tags else []
+        needs = [self.bundle.model(task).preprocessing.need for task in [ALBUM.name] * tags + [CLASS.name] * classes]
         needs += [like_a_photo(search_side)] if faces else []
         return lambda width, height: max((need(width, height) for need in needs), default=1)
 
     def answer(self, task: Task[Answer], picture: Picture) -> Answer:
-        probabilities = self.classify(task.name, picture.image)
+        probabilities = self.probabilities(task.name, picture.image)
         return task.answer(probabilities, self.bundle.model(task.name), (0, 0, *picture.size))
 
     def faces_in_picture(self, picture: Picture) -> list[Face]:
@@ -164,13 +181,13 @@ class Analyzer:
         """None if the age model takes the detector's hit for no upright face."""
         model = self.bundle.model(AGE.name)
         crop = cut_frame(picture, hit.frame, model.preprocessing.size)
-        face = AGE.answer(self.classify(AGE.name, crop), model, hit.box(picture.size))
+        face = AGE.answer(self.probabilities(AGE.name, crop), model, hit.box(picture.size))
         if face.confidence >= SURE:
             return face
-        turned = (confidence(self.classify(AGE.name, crop.rotate(degrees))) for degrees in (180, 90, 270))
+        turned = (confidence(self.probabilities(AGE.name, crop.rotate(degrees))) for degrees in (180, 90, 270))
         return face if face.confidence >= MIN_CONFIDENCE and all(one <= face.confidence for one in turned) else None
 
-    def classify(self, task: str, image: Image.Image) -> np.ndarray:
+    def probabilities(self, task: str, image: Image.Image) -> np.ndarray:
         """A classifier's probabilities for an upright RGB image."""
         return self._session(self._file(task)).predict(self.bundle.model(task).preprocessing(image))
 

@@ -18,6 +18,9 @@ from edge_runtime.analyzer import Analyzer
 from edge_runtime.errors import ImageError
 from edge_runtime.tasks.age import AGE
 from edge_runtime.tasks.album import ALBUM
+from edge_runtime.tasks.classes import CLASS
+
+_COMMANDS = {ALBUM.name: "tag", CLASS.name: "classify", AGE.name: "age"}
 
 
 def median_seconds(job: Callable[[], object], budget: float) -> float:
@@ -45,25 +48,26 @@ def bench(analyzer: Analyzer, photos: Sequence[str], seconds: float) -> dict[str
         with tempfile.TemporaryDirectory() as folder:
             _generate_photo(path := f"{folder}/generated.jpg")
             return bench(analyzer, [path], seconds) | {"photos": "one generated 12-megapixel JPEG"}
-    tags = ALBUM.name in analyzer.bundle.models
-    crops = not tags and analyzer.bundle.detector is None
+    main = next(task for task in (ALBUM.name, CLASS.name, AGE.name) if task in analyzer.bundle.models)
+    crops = main == AGE.name and analyzer.bundle.detector is None
+    wanted = {"tags": main == ALBUM.name, "classes": main == CLASS.name, "faces": main == AGE.name, "crops": crops}
     latency = {}
     for task, model in analyzer.bundle.models.items():
-        blank = Image.new("RGB", (model.preprocessing.size,) * 2, "grey")
-        milliseconds = 1000 * median_seconds(partial(analyzer.classify, task, blank), seconds / 6)
+        blank = Image.new("RGB", model.preprocessing.shape[::-1], "grey")
+        milliseconds = 1000 * median_seconds(partial(analyzer.probabilities, task, blank), seconds / 6)
         latency[f"{task} {analyzer.precision(task)}"] = round(milliseconds, 2)
 
     count, start = 0, time.perf_counter()
     sources = itertools.takewhile(lambda _: not count or time.perf_counter() - start < seconds, itertools.cycle(photos))
-    for result in analyzer.stream(sources, tags=tags, faces=not tags, crops=crops):
+    for result in analyzer.stream(sources, **wanted):
         if result.error:
             raise ImageError(f"{result.source!s}: {result.error}")
         count += 1
     rate = count / (time.perf_counter() - start)
 
-    job = ["tag"] if tags else ["age", "--crops"] if crops else ["age"]
+    job = [_COMMANDS[main], *["--crops"] * crops]
     command = [sys.executable, "-m", "edge_runtime", *job, "--bundle", str(analyzer.bundle.folder)]
-    command += ["--device", analyzer.device, "--precision", analyzer.precision(ALBUM.name if tags else AGE.name)]
+    command += ["--device", analyzer.device, "--precision", analyzer.precision(main)]
     start_up = median_seconds(lambda: subprocess.run([*command, "--", photos[0]], check=True, capture_output=True), 0)
     return {
         "device": analyzer.device,

@@ -14,7 +14,7 @@ from typing import Any
 from edge_runtime.errors import BundleError, CallError
 from edge_runtime.pictures.preprocessing import Preprocessing
 
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest.json"
 FORMAT = "edge-album bundle"
 PRECISIONS = ("int8", "fp16", "float")
@@ -32,13 +32,23 @@ class Classifier:
     self_test: str
     terms: str = ""
     provenance: dict[str, Any] = field(default_factory=dict)
+    one_at_a_time: bool = False
+    """Whether a batch must be of one picture."""
+
+    @property
+    def version(self) -> int:
+        """The lowest format that can describe it, so that a device is upgraded only when it must be."""
+        view = self.preprocessing
+        is_plain = view == Preprocessing(view.size, view.view, view.resize if view.view == "crop" else None)
+        return 1 if is_plain and view.size >= 32 else 2
 
     def to_json(self) -> dict[str, Any]:
-        size = self.preprocessing.size
+        shape = [1 if self.one_at_a_time else "batch", *self.preprocessing.shape, 3]
         return {
-            **asdict(self),
-            "input": {"name": "pixels", "type": "uint8", "shape": ["batch", size, size, 3], "colours": "RGB"},
-            "output": {"name": "probabilities", "type": "float32", "shape": ["batch", len(self.labels)]},
+            **{key: value for key, value in asdict(self).items() if key != "one_at_a_time"},
+            "preprocessing": self.preprocessing.to_json(),
+            "input": {"name": "pixels", "type": "uint8", "shape": shape, "colours": "RGB"},
+            "output": {"name": "probabilities", "type": "float32", "shape": [shape[0], len(self.labels)]},
         }
 
     @classmethod
@@ -47,7 +57,8 @@ class Classifier:
             tuple(record["labels"]),
             tuple(record["thresholds"]),
             Preprocessing(**record["preprocessing"]),
-            *(record[key] for key in ("variants", "self_test", "terms", "provenance")),
+            **{key: record[key] for key in ("variants", "self_test", "terms", "provenance")},
+            one_at_a_time=record["input"]["shape"][0] == 1,
         )
 
 
@@ -114,7 +125,7 @@ class Bundle:
                 files[name.as_posix()] = {"size": len(data), "sha256": digest, "optional": name.parts[0] in optional}
         record = {
             "format": FORMAT,
-            "version": VERSION,
+            "version": max((model.version for model in models.values()), default=1),
             "models": {task: model.to_json() for task, model in models.items()},
             "detector": detector,
             "files": files,

@@ -24,6 +24,11 @@ _HOUSEKEEPING = frozenset(
         "$recycle.bin",
     }
 )
+Place = str | os.PathLike[str]
+
+
+def as_path(place: Place | None) -> Path | None:
+    return None if place is None else Path(place).expanduser()
 
 
 def is_housekeeping(name: str) -> bool:

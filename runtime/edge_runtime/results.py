@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from edge_runtime.pictures.decoding import Source
 from edge_runtime.tasks.age import Face
 from edge_runtime.tasks.album import Tags
+from edge_runtime.tasks.classes import Choice
 
 
 @dataclass(frozen=True)
@@ -14,3 +15,4 @@ class Result:
     faces: list[Face] | None = None
     error: str | None = None
     """Why the picture could not be read. Then there are no tags or faces."""
+    choice: Choice | None = None

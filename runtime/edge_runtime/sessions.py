@@ -79,12 +79,14 @@ def candidates(device: str) -> list[str]:
 class Session:
     """A model with one input. Each run stays on its caller's thread, and any number of threads may call it."""
 
-    def __init__(self, model: bytes, device: str = "cpu", settings: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, model: bytes, device: str = "cpu", settings: dict[str, str] | None = None, quiet: bool = False
+    ) -> None:
         import onnxruntime  # Commands that infer nothing start sooner without it.
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        options.log_severity_level = 3
+        options.log_severity_level = 4 if quiet else 3
         for key, value in (settings or {}).items():
             options.add_session_config_entry(key, value)
         provider, number = provider_of(device)
@@ -107,9 +109,13 @@ class Session:
             raise DeviceError(
                 f"{device} did not start: check the driver and the libraries that {provider.package} needs"
             )
-        self._input, self._device = self._session.get_inputs()[0].name, device if provider.behind else None
+        (declared,) = self._session.get_inputs()
+        self._input, self._device = declared.name, device if provider.behind else None
+        self._one_at_a_time = declared.shape[:1] == [1]
 
     def run(self, batch: np.ndarray, outputs: list[str] | None = None) -> list[np.ndarray]:
+        if self._one_at_a_time and len(batch) > 1:
+            return list(map(np.concatenate, zip(*(self.run(one[None], outputs) for one in batch), strict=True)))
         try:
             return self._session.run(outputs, {self._input: batch})
         except Exception as error:

@@ -99,7 +99,7 @@ class Checkpoint:
             "task": self.task.name,
             "weights": {"file": name, "sha256": digest},
             "architecture": {key: value for key, value in asdict(self.architecture).items() if key != "size"},
-            "preprocessing": asdict(self.preprocessing),
+            "preprocessing": self.preprocessing.to_json(),
             "lists": lists,
             **{key: getattr(self, key) for key in _PLAIN_FIELDS},
         }

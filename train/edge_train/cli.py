@@ -55,7 +55,7 @@ def _training_command(task: Task) -> None:
         click.option("--valid", type=SOURCE, metavar="SOURCE", help="Picks the epoch.  [default: a part of --train]"),
         click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True),
         click.option("--resume", is_flag=True, help="Continue the run in --out, if there is one."),
-        click.option("--init", metavar="CHECKPOINT", help=f"Go on from a trained model, such as starter:{task.name}."),
+        click.option("--init", metavar="CHECKPOINT", help="Go on from a trained model, or a starter."),
         click.option("--teacher", metavar="CHECKPOINT|siglip", help="A larger model to learn from, beside the labels."),
         click.option("--unlabelled", type=FOLDER, multiple=True, help="Pictures for the teacher to label."),
         click.option("--backbone", type=click.Choice(list(BACKBONES), False), help=default("backbone")),

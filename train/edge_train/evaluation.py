@@ -56,7 +56,8 @@ def score(
 ) -> tuple[Task, Metrics]:
     """Rows are matched by file name, and by their folders too where file names repeat."""
     problems = Problems()
-    tasks = [TASKS[name]] if name else [task for task in TASKS.values() if task.has_named_labels or not labels]
+    likely = [task for task in TASKS.values() if (task.has_named_labels or not labels) and not task.has_one_label]
+    tasks = [TASKS[name]] if name else likely
     task = reader_of(truth, dict.fromkeys(tasks, labels), "Pass --task")
     samples, labels = read_source(truth, task, problems, labels)
     table = read_table(predictions, problems)

@@ -27,7 +27,7 @@ Published at https://huggingface.co/{face_detector.REPOSITORY}, which has its li
 edge-album changed its declared input size, and nothing else.
 """
 # The float steps between a transformer's int8 products round differently on each CPU, and its next product shows that.
-TRANSFORMER_TOLERANCE = 0.3
+TRANSFORMER_TOLERANCE, _MATRICES_OF_A_HEAD = 0.3, 10
 # The self-test's expected answers come from kernels that cannot saturate, whichever CPU exports.
 _EXACT = {"session.x64quantprecision": "1"}
 
@@ -38,7 +38,7 @@ class Conversion:
 
     model: Original
     variants: dict[str, bytes]
-    statics: dict[str, StaticModel]
+    statics: dict[str, StaticModel | None]
     provenance: dict[str, Any]
 
 
@@ -75,21 +75,32 @@ class Assembly:
     def add_model(self, conversion: Conversion) -> None:
         """Replaces an earlier attempt at the same task."""
         model, variants = conversion.model, conversion.variants
-        task, pixels = model.task.name, generated_pixels(model.preprocessing.size)
+        task, pixels = model.task.name, generated_pixels(model.preprocessing.shape)
         files, expected = {precision: f"{task}.{precision}.onnx" for precision in variants}, {}
         for precision, data in variants.items():
             (self.folder / files[precision]).write_bytes(data)
             expected[precision] = np.stack(list(map(Session(data, settings=_EXACT).predict, pixels)))
-        if model.is_transformer:
+        if model.is_transformer or variants.get("int8", b"").count(b"MatMulInteger") > _MATRICES_OF_A_HEAD:
             expected["int8_limit"] = np.array(TRANSFORMER_TOLERANCE)
         np.savez_compressed(self.folder / (self_test := f"{task}.self-test.npz"), pixels=pixels, **expected)
         for precision, static in conversion.statics.items():
-            shutil.rmtree(target := self.folder / STATIC_FOLDER / f"{task}.{precision}", ignore_errors=True)
-            static.copied(target)
+            self.drop_static(task, precision)
+            if static:
+                static.copied(self.folder / STATIC_FOLDER / f"{task}.{precision}")
         provenance = {**conversion.provenance, "static_contract": asdict(model.io)}
         self.models[task] = Classifier(
-            model.labels, model.thresholds, model.preprocessing, files, self_test, model.terms, provenance
+            model.labels,
+            model.thresholds,
+            model.preprocessing,
+            files,
+            self_test,
+            model.terms,
+            provenance,
+            model.one_at_a_time,
         )
+
+    def drop_static(self, task: str, precision: str) -> None:
+        shutil.rmtree(self.folder / STATIC_FOLDER / f"{task}.{precision}", ignore_errors=True)
 
     def make_lean(self) -> None:
         """Leave only what a device runs: no static models, and no float model beside a compressed one."""

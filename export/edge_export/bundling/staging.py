@@ -46,7 +46,7 @@ def check_destination(out: Path, tasks: Collection[str], drop_others: bool) -> N
     held = {name.split(".")[0] for name in names if name.endswith(".onnx")} - {"face-detector"}
     if (dropped := sorted(held - set(tasks))) and not drop_others:
         raise EdgeError(
-            f"{out}: holds an {dropped[0]} model, and this export has none. Name its checkpoint too, "
+            f"{out}: holds a model for {dropped[0]}, and this export has none. Name its checkpoint too, "
             "choose another --out, or pass --drop-others"
         )
 

@@ -1,7 +1,7 @@
 """Small helpers on onnx-ir's graphs, and writing one out as a bundle's classifier."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,8 +27,31 @@ def name(value: ir.Value) -> str:
     return value.name or ""
 
 
-def constant(graph: ir.Graph, contents: np.ndarray | np.generic) -> ir.Value:
-    value = ir.val(f"constant:{next(_numbers)}", const_value=ir.tensor(np.asarray(contents)))
+def operator(node: ir.Node) -> str:
+    """Its type, if it is one of ONNX's own. Another domain's `Relu` need not be one."""
+    return "" if node.domain else node.op_type
+
+
+def bounds(node: ir.Node) -> tuple[float, float] | None:
+    """Of a ReLU, or a Clip between constants. None for any other node."""
+    if operator(node) != "Clip":
+        return (0.0, np.inf) if operator(node) == "Relu" else None
+    limits = [-np.inf, np.inf]
+    for side, value in enumerate(node.inputs[1:]):
+        if value is not None:
+            if (limit := array(value)) is None:
+                return None
+            limits[side] = float(limit.item()) if abs(limit) < 1e30 else limits[side]
+    return limits[0], limits[1]
+
+
+def sole_source(value: ir.Value) -> ir.Node | None:
+    """The node that makes it, if just one reads it."""
+    return value.producer() if len(value.uses()) == 1 and not value.is_graph_output() else None
+
+
+def constant(graph: ir.Graph, contents: np.ndarray | np.generic, title: str = "constant") -> ir.Value:
+    value = ir.val(f"{title}:{next(_numbers)}", const_value=ir.tensor(np.asarray(contents)))
     graph.register_initializer(value)
     return value
 
@@ -36,8 +59,15 @@ def constant(graph: ir.Graph, contents: np.ndarray | np.generic) -> ir.Value:
 def add(graph: ir.Graph, op: str, *sources: ir.Value | np.ndarray | np.generic, **attributes: Any) -> ir.Value:
     """Append a node, and return its output. Arrays become constants, and `tidy` puts the nodes in order."""
     values = [source if isinstance(source, ir.Value) else constant(graph, source) for source in sources]
-    graph.append(node := ir.node(op, values, attributes, outputs=[ir.val(f"{op}:{next(_numbers)}")]))
-    return node.outputs[0]
+    return add_node(graph, op, values, ir.convenience.convert_attributes(attributes), 1).outputs[0]
+
+
+def add_node(
+    graph: ir.Graph, op: str, sources: Iterable[ir.Value | None], attributes: Iterable[ir.Attr], outputs: int
+) -> ir.Node:
+    results = [ir.val(f"{op}:{next(_numbers)}") for _ in range(outputs)]
+    graph.append(node := ir.Node("", op, sources, list(attributes), outputs=results))
+    return node
 
 
 def tidy(model: ir.Model) -> ir.Model:
@@ -47,28 +77,35 @@ def tidy(model: ir.Model) -> ir.Model:
     return model
 
 
-def serialize(wrapped: ir.Model, size: int, labels: Sequence[str], thresholds: Sequence[float | None]) -> bytes:
-    """As a classifier from INPUT to OUTPUT. Long names and inner shapes would be 5% of an int8 file."""
+def serialize(
+    wrapped: ir.Model, shape: Sequence[int | str], labels: Sequence[str], thresholds: Sequence[float | None]
+) -> bytes:
+    """As a classifier from INPUT, whose batch, height and width are `shape`, to OUTPUT.
+
+    Long names and inner shapes would be 5% of an int8 file, and other exporters note their users' paths in them.
+    """
     model, numbers = tidy(wrapped).clone(), itertools.count()
     for graph in model.graphs():
         for value in (*graph.initializers.values(), *(output for node in graph for output in node.outputs)):
             value.name = f"t{next(numbers)}" if value.name else ""
             value.metadata_props.clear()
+            value.doc_string = None
             if not value.is_graph_output():
                 value.type = value.shape = None
         for node in graph:
             node.name = node.doc_string = ""
             node.metadata_props.clear()
     (pixels,), (probabilities,) = model.graph.inputs, model.graph.outputs
-    pixels.name, pixels.dtype, pixels.shape = INPUT, ir.DataType.UINT8, ir.Shape(["batch", size, size, 3])
+    pixels.name, pixels.dtype, pixels.shape = INPUT, ir.DataType.UINT8, ir.Shape([*shape, 3])
     probabilities.name, probabilities.dtype = OUTPUT, ir.DataType.FLOAT
-    probabilities.shape = ir.Shape(["batch", len(labels)])
+    probabilities.shape = ir.Shape([shape[0], len(labels)])
     model.graph.name, model.graph.doc_string, model.doc_string = "classifier", None, None
     model.producer_name, model.producer_version = "edge-album", None
     model.ir_version = max(model.ir_version, _IR_VERSION)
     # For programs that have no JSON parser for the manifest. No score reaches an untrained label's "inf".
     limits = " ".join(str(np.inf if threshold is None else threshold) for threshold in thresholds)
     model.metadata_props.clear()
+    model.graph.metadata_props.clear()
     model.metadata_props.update(labels="\n".join(labels), thresholds=limits)
     proto = ir.to_proto(model)
     del proto.graph.value_info[:]

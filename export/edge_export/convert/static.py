@@ -71,33 +71,49 @@ class StaticModel:
                 reason = str(error).strip().splitlines()[-2:]
                 raise StaticModelError(f"Paddle cannot use the static model: {' '.join(reason)}") from error
 
-    def signature(self) -> tuple[list[int], list[int], list[str]]:
-        """The input's shape, the output's shape, and the operators in order."""
+    def resized(self, folder: Path, shape: tuple[int, int]) -> "StaticModel":
+        """A copy that declares that height and width, and a batch of 1 unless it takes any."""
+        file = (copy := self.copied(folder)).files[0]
+        with _static_mode():
+            program = paddle.static.Program.parse_from_string(file.read_bytes())
+            block = program.global_block()
+            x = block.var(next(op for op in block.ops if op.type == "feed").output_arg_names[0])
+            if tuple(x.shape) != (wanted := (min(x.shape[0], 1), 3, *shape)):
+                x.desc.set_shape(wanted)
+                for op in (op for op in block.ops if op.type not in ("feed", "fetch") and op._has_kernel(op.type)):
+                    op.desc.infer_shape(block.desc)  # paddle2onnx reads the shapes between the operators too.
+                file.write_bytes(program.desc.serialize_to_string())
+        return copy
+
+    def signature(self) -> tuple[list[int], list[str]]:
+        """The input's shape, and the operators."""
         with self._loaded() as (_, program, feeds, fetches):
             if len(feeds) != 1 or len(fetches) != 1:
                 raise StaticModelError(
                     f"a classifier has one input and one output, not {len(feeds)} and {len(fetches)}"
                 )
             block = program.global_block()
-            return list(block.var(feeds[0]).shape), list(fetches[0].shape), [op.type for op in block.ops]
+            return list(block.var(feeds[0]).shape), [op.type for op in block.ops]
 
     def run(self, batches: Iterator[np.ndarray]) -> np.ndarray:
         """By Paddle's plain executor, which simulates int8 the same way on every CPU."""
         with self._loaded() as (executor, program, feeds, fetches):
+            if program.global_block().var(feeds[0]).shape[0] == 1:
+                batches = (one[None] for batch in batches for one in batch)
             return np.concatenate([executor.run(program, {feeds[0]: batch}, fetches)[0] for batch in batches])
 
     def quantized(
         self, folder: Path, images: np.ndarray, method: str = "avg", float_layers: Sequence[str] = ()
     ) -> "StaticModel":
         """PaddleSlim's post-training int8. Layers are named by their weights."""
-        with self._loaded() as (_, _program, feeds, _fetches):
-            name = feeds[0]
+        with self._loaded() as (_, program, feeds, _fetches):
+            name, batch = feeds[0], 1 if program.global_block().var(feeds[0]).shape[0] == 1 else 4
         with _static_mode() as executor:
             from paddleslim.quant import quant_post_static
 
             feed = paddle.static.data(name, [None, *images.shape[1:]], "float32")
             loader = paddle.io.DataLoader(
-                _Images(images), feed_list=[feed], places=paddle.CPUPlace(), return_list=False, batch_size=4
+                _Images(images), feed_list=[feed], places=paddle.CPUPlace(), return_list=False, batch_size=batch
             )
             quant_post_static(
                 executor,

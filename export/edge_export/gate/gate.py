@@ -25,7 +25,7 @@ from edge_runtime.sessions import Session
 from edge_train.data.images import pixel_batches
 from edge_train.data.samples import Sample
 
-STATIC_FOLDER = "paddle"
+STATIC_FOLDER, AGAINST_STATIC = "paddle", "int8 against static int8"
 _FLOAT_PICTURES, _STATIC_INT8_PICTURES = 8, 48
 
 
@@ -55,7 +55,7 @@ def run_gate(
     verdict.add(
         "float", [Check("manifest against original", "differences", len(differing), 0, note=", ".join(differing))]
     )
-    if len(entry.labels) != len(original.labels) or entry.preprocessing.size != original.preprocessing.size:
+    if len(entry.labels) != len(original.labels) or entry.preprocessing.shape != original.preprocessing.shape:
         return verdict
     if "float" in entry.variants:
         verdict.add("", _float_checks(bundle, converted or original, samples[:_FLOAT_PICTURES], comparison.limits))
@@ -87,6 +87,7 @@ def run_gate(
         verdict.add(precision, [comparison.against_constant(f"{precision} against a constant", answers, targets)])
         if precision == "int8":
             verdict.add(precision, _int8_checks(analyzer, comparison, pictures.first(_STATIC_INT8_PICTURES), answers))
+            verdict.int8_layers, verdict.float_layers = count_kernels(bundle.read(entry.variants[precision]))
         test = analyzer.self_test(task)
         verdict.add(precision, [Check(f"{precision} self-test", "difference", test.difference, test.limit)])
         verdict.accuracy = comparison.accuracy(expected, targets)
@@ -125,16 +126,10 @@ def _int8_checks(
 ) -> Iterator[Check]:
     bundle, task = analyzer.bundle, comparison.model.task
     if (static := _static_probabilities(bundle, comparison.model, "int8", pictures.samples)) is not None:
-        yield comparison.static_agreement(
-            "int8 against static int8", task.answers(static), answers[: len(static)], pictures
-        )
-    entry = bundle.model(task.name)
-    fused, unfused = count_kernels(bundle.read(entry.variants["int8"]))
-    chosen = len(entry.provenance["int8"]["float_layers"])
-    yield Check("int8 kernels", "convolutions in float", unfused, chosen, note=f"{fused} run as int8")
+        yield comparison.static_agreement(AGAINST_STATIC, task.answers(static), answers[: len(static)], pictures)
 
 
 def measured(bundle: Bundle, task: str, precision: str, accuracy: float | None) -> Variant:
     entry = bundle.model(task)
-    model, pixels = bundle.read(entry.variants[precision]), np.full((entry.preprocessing.size,) * 2 + (3,), 128, "u1")
+    model, pixels = bundle.read(entry.variants[precision]), np.full((*entry.preprocessing.shape, 3), 128, "u1")
     return Variant(precision, len(model), accuracy, 1000 * median_seconds(partial(Session(model).predict, pixels), 0.2))

@@ -38,6 +38,22 @@ def headline(verdicts: Sequence[Verdict]) -> str:
     return "The gate passed."
 
 
+def warnings(verdicts: Sequence[Verdict]) -> list[str]:
+    """What must be said before the verdict, since it may make the export pointless."""
+    return [
+        f"The int8 {v.task} model is SLOWER than float on this CPU, at {v.int8_speed:.2f}× its speed. "
+        "Measure both on the device: edge-run bench --precision float"
+        for v in verdicts
+        if v.int8_speed and v.int8_speed < 1
+    ]
+
+
+def remarks(verdict: Verdict) -> list[str]:
+    layers = f"int8 runs {verdict.int8_layers} layers as integers, and {verdict.float_layers} convolutions in float"
+    speed = f", at {verdict.int8_speed:.1f}× the speed of float" if verdict.int8_speed else ""
+    return [f"{layers}{speed}."] * bool(verdict.int8_layers or verdict.float_layers) + verdict.notes
+
+
 def summary(verdicts: Sequence[Verdict]) -> str:
     rows = [
         (
@@ -63,6 +79,7 @@ def to_json(verdicts: Sequence[Verdict]) -> dict[str, Any]:
     models = [
         {
             **{key: value for key, value in vars(verdict).items() if key != "disagreements"},
+            "notes": remarks(verdict),
             "passed": verdict.passed,
             "more_needed": verdict.more_needed,
             "checks": [{**asdict(check), "passed": check.passed, "result": check.result} for check in verdict.checks],
@@ -73,6 +90,7 @@ def to_json(verdicts: Sequence[Verdict]) -> dict[str, Any]:
     record = {
         "version": VERSION,
         "passed": all(verdict.passed for verdict in verdicts),
+        "warnings": warnings(verdicts),
         "headline": headline(verdicts),
         "models": models,
     }

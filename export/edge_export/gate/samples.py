@@ -56,12 +56,12 @@ def _faces() -> Iterator[list[Image.Image]]:
             ]  # In grey, a wrong colour order would not show.
 
 
-def generated_pixels(size: int, count: int = 4) -> np.ndarray:
+def generated_pixels(shape: tuple[int, int], count: int = 4) -> np.ndarray:
     """Bright, sharp patterns at every scale. They drive a network hard, and show nobody's photo."""
     random, pictures = np.random.default_rng(0), []
     for _ in range(count):
         layers = [Image.fromarray(random.integers(0, 256, (side, side, 3), np.uint8)) for side in (2, 5, 11, 29)]
-        mean = np.mean([np.asarray(layer.resize((size, size), Image.Resampling.NEAREST)) for layer in layers], axis=0)
+        mean = np.mean([np.asarray(layer.resize(shape[::-1], Image.Resampling.NEAREST)) for layer in layers], axis=0)
         pictures.append((2.5 * (mean - 128) + 128).clip(0, 255).astype(np.uint8))
     return np.stack(pictures)
 

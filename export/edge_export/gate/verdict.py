@@ -41,12 +41,21 @@ class Verdict:
     checks: list[Check] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     variants: list[Variant] = field(default_factory=list)
+    int8_layers: int = 0
+    float_layers: int = 0
+    """In the int8 model, as ONNX Runtime runs it on this CPU: its int8 kernels, and its convolutions in float."""
     changes: dict[str, Any] = field(default_factory=dict)
     """These and the disagreements are of the most compressed variant."""
     disagreements: list[Disagreement] = field(default_factory=list)
 
     def add(self, precision: str, checks: Iterable[Check]) -> None:
         self.checks += [replace(check, precision=precision) for check in checks]
+
+    @property
+    def int8_speed(self) -> float | None:
+        """How many times as fast as float it is."""
+        times = {variant.precision: variant.latency_ms for variant in self.variants}
+        return times["float"] / times["int8"] if times.keys() >= {"float", "int8"} else None
 
     @property
     def passed(self) -> bool:

@@ -1,4 +1,4 @@
-"""int8 for one model: PaddleSlim's calibration, paddle2onnx, and the rewrite."""
+"""int8 for one model: calibration, by PaddleSlim wherever there is a static model, and the rewrite."""
 
 import logging
 from dataclasses import dataclass
@@ -8,14 +8,18 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
+from edge_export.convert.affine import absorb_affine_steps
 from edge_export.convert.float_graph import fold_into_convs
-from edge_export.convert.graphs import inputs, name
+from edge_export.convert.graphs import inputs, name, operator
+from edge_export.convert.onnx_files import for_any_batch
 from edge_export.convert.static import CALIBRATIONS, StaticModel
 from edge_export.gate import samples
-from edge_export.int8.rewrite import Calibrated, conv_layers, rewrite
+from edge_export.int8.calibration import MEASUREMENTS, Calibrated, measured_ranges
+from edge_export.int8.rewrite import layers_of, rewrite
 from edge_export.int8.statistics import input_means
-from edge_export.sources import Original
+from edge_export.sources import Floats, Original
 from edge_export.splits import ExportSplits
+from edge_runtime.sessions import Session
 from edge_train.data.images import pixel_batches
 from edge_train.models.cpu.matrices import quantize_matrices
 
@@ -30,20 +34,37 @@ class Recipe:
 
     def __str__(self) -> str:
         layers = f"{len(self.float_layers)} in float: {', '.join(self.float_layers)}"
-        return f"calibration {self.calibration}, {layers if self.float_layers else 'every convolution in int8'}"
+        return f"calibration {self.calibration}, {layers if self.float_layers else 'no layer chosen for float'}"
 
 
 class Quantizer:
-    def __init__(
-        self, model: Original, static: StaticModel, graph: ir.Model, data: ExportSplits, scratch: Path
-    ) -> None:
-        self._model, self._static, self._graph, self._data, self._scratch = model, static, graph, data, scratch
+    def __init__(self, model: Original, floats: Floats, data: ExportSplits, scratch: Path) -> None:
+        self._model, self._floats, self._data, self._scratch = model, floats, data, scratch
         self._statics: dict[Recipe, StaticModel] = {}
         self._calibrated: dict[str, Calibrated] = {}
 
+    @cached_property
+    def calibrations(self) -> list[str]:
+        """Those that can be used, the likeliest to be best first."""
+        if not self._data.tuning:
+            return [RECORDED]
+        if self._floats.static:
+            try:
+                self.calibrated(CALIBRATIONS[0])
+                return list(CALIBRATIONS)
+            except Exception as error:  # It fails on unusual operators, with any kind of exception.
+                log.info(
+                    "PaddleSlim cannot quantize this model (%s), so ONNX Runtime calibrates it", type(error).__name__
+                )
+        return list(MEASUREMENTS)
+
     @property
     def first_recipe(self) -> Recipe:
-        return Recipe(CALIBRATIONS[0] if self._data.tuning else RECORDED)
+        return Recipe(self.calibrations[0])
+
+    @property
+    def layers(self) -> list[str]:
+        return layers_of(self.calibrated(self.calibrations[0]).model)
 
     @cached_property
     def _images(self) -> np.ndarray:
@@ -52,27 +73,45 @@ class Quantizer:
 
     @cached_property
     def means(self) -> dict[str, np.ndarray]:
-        return input_means(self._graph, self._images) if self._data.tuning else self._model.input_means
+        return input_means(self._floats.graph, self._images) if self._data.tuning else self._model.input_means
 
-    def static(self, recipe: Recipe) -> StaticModel:
+    def static(self, recipe: Recipe) -> StaticModel | None:
+        """PaddleSlim's int8 model, if the recipe is one of its own."""
+        if recipe.calibration in MEASUREMENTS or (source := self._floats.static) is None:
+            return None
         if recipe not in self._statics:
             model, folder = self._model, self._scratch / f"int8-{len(self._statics)}"
             if recipe.calibration == RECORDED:
                 # PaddleSlim places its quantizers while it calibrates, so it gets inputs whose ranges are discarded.
-                inputs = model.io.inputs(samples.generated_pixels(model.preprocessing.size))
-                static = self._static.quantized(folder, inputs)
+                static = source.quantized(folder, model.io.inputs(samples.generated_pixels(model.preprocessing.shape)))
                 static.set_activation_ranges(model.activation_ranges)
             else:
                 log.info("Quantizing with PaddleSlim on %d pictures: %s", len(self._data.calibration), recipe)
-                static = self._static.quantized(folder, self._images, recipe.calibration, recipe.float_layers)
+                static = source.quantized(folder, self._images, recipe.calibration, recipe.float_layers)
             self._statics[recipe] = static
         return self._statics[recipe]
 
     def calibrated(self, calibration: str) -> Calibrated:
         if calibration not in self._calibrated:
-            converted = fold_into_convs(self.static(Recipe(calibration)).to_onnx())
-            self._calibrated[calibration] = Calibrated.lift(converted, self._graph)
+            static, graph = self.static(Recipe(calibration)), self._floats.graph
+            self._calibrated[calibration] = (
+                self._lifted(static, calibration)
+                if static
+                else Calibrated(graph, measured_ranges(graph, self._images, MEASUREMENTS[calibration]))
+            )
         return self._calibrated[calibration]
+
+    def _lifted(self, static: StaticModel, calibration: str) -> Calibrated:
+        lifted = Calibrated.lift(fold_into_convs(static.to_onnx()), self._floats.folded)
+        graph = absorb_affine_steps(lifted.model if self._model.one_at_a_time else for_any_batch(lifted.model))
+        if calibration == RECORDED:
+            return Calibrated(graph, lifted.ranges)
+        sessions = (Session(ir.to_proto(one).SerializeToString(), quiet=True) for one in (graph, self._floats.graph))
+        found, expected = (session.run(self._images[:2])[0] for session in sessions)
+        if not np.allclose(found, expected, 1e-3, 1e-3):
+            raise ValueError("without its quantizers, it is not the float model")
+        # It gives no range to some tensors, such as a Split's second output.
+        return Calibrated(graph, measured_ranges(graph, self._images, calibration == "avg") | lifted.ranges)
 
     def onnx(self, recipe: Recipe, limit_pairs: bool = True) -> bytes:
         model, calibrated = self._model, self.calibrated(recipe.calibration)
@@ -86,4 +125,5 @@ def quantized_transformer(model: Original, graph: ir.Model) -> tuple[Recipe, byt
     wrapped = model.io.wrap(graph, model.task)
     classifier = next(node for node in reversed(wrapped.graph) if node.op_type == "MatMul")
     quantize_matrices(wrapped, but=[name(inputs(classifier)[1])])
-    return Recipe("for each token, as the model runs", tuple(conv_layers(wrapped))), model.to_onnx(wrapped)
+    convs = tuple(name(inputs(node)[1]) for node in wrapped.graph if operator(node) == "Conv")
+    return Recipe("for each token, as the model runs", convs), model.to_onnx(wrapped)

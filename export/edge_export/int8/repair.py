@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from tqdm import tqdm
 
-from edge_export.convert.static import CALIBRATIONS
 from edge_export.gate.comparisons import Comparison
 from edge_export.gate.pictures import Pictures
 from edge_export.int8.quantizer import Quantizer, Recipe
@@ -47,7 +46,9 @@ class Repair:
             yield last
 
     def best_calibration(self) -> Recipe:
-        return min(map(Recipe, CALIBRATIONS), key=lambda recipe: self._error(self._probabilities(recipe)))
+        return min(
+            map(Recipe, self._quantizer.calibrations), key=lambda recipe: self._error(self._probabilities(recipe))
+        )
 
     @staticmethod
     def _run(model: bytes, pixels: np.ndarray) -> np.ndarray:
@@ -70,7 +71,7 @@ class Repair:
     def _ranked(self) -> list[str]:
         """Layers by the error that each causes when it alone is int8, worst first."""
         first = self._quantizer.first_recipe
-        layers, harm = self._quantizer.calibrated(first.calibration).layers, {}
+        layers, harm = self._quantizer.layers, {}
         for layer in tqdm(layers, "Ranking layers", leave=False, disable=None):
             alone = replace(first, float_layers=tuple(other for other in layers if other != layer))
             harm[layer] = self._error(self._run(self._quantizer.onnx(alone), self._pixels[:_RANKING_PICTURES]))

@@ -1,67 +1,45 @@
-"""The rewrite that makes PaddleSlim's model really int8.
+"""The rewrite that makes a calibrated model really int8.
 
-As paddle2onnx writes it, weights stay float behind quantizers, activations are signed, ReLUs stand between
-quantizers, and biases are on the wrong scale, so ONNX Runtime runs many layers in float. The rewrite lifts PaddleSlim's
-ranges off that graph and writes the quantizers again where ONNX Runtime fuses them into int8 kernels.
+As paddle2onnx writes PaddleSlim's model, weights stay float behind quantizers, activations are signed, ReLUs stand
+between quantizers, and biases are on the wrong scale, so ONNX Runtime runs many layers in float. The rewrite takes only
+the ranges, and writes the quantizers again where ONNX Runtime fuses them into int8 kernels.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import add, array, constant, inputs, name, tidy
+from edge_export.convert.graphs import add, add_node, array, bounds, constant, inputs, name, operator, tidy
 from edge_export.convert.model_io import NORMALISED, PLANES, ModelIO
-from edge_export.int8.plan import Grid, Plan, ceiling, operator
+from edge_export.int8.calibration import Ranges
+from edge_export.int8.padding import is_depthwise, pad_channels
+from edge_export.int8.plan import HARD_SWISH_FLAT, Grid, Plan, gives_the_answer
+from edge_export.int8.stem import fold_normalisation
 from edge_export.int8.weights import quantize_conv, quantize_matrix
+from edge_train.models.cpu.matrices import quantize_matrices
 
 # An exact sum often lies midway between two levels, which x86 rounds to the even one and Arm away from zero.
 _NO_TIES = np.float32(1 + 2**-13)
+# From this many weights a matrix is worth running in int8. The last one's errors go straight into the answer.
+_LARGE_MATRIX, _LARGE_LAST_MATRIX = 16_000, 250_000
 
 
-@dataclass(frozen=True)
-class Calibrated:
-    """A float graph, and the largest magnitude that PaddleSlim allows each of its activations."""
-
-    model: ir.Model
-    ranges: dict[str, float]
-
-    @classmethod
-    def lift(cls, converted: ir.Model, original: ir.Model) -> "Calibrated":
-        """Weights come from the `original` float graph, so that they are rounded once, or not at all."""
-        graph, ranges = converted.graph, {}
-        for node in list(graph):
-            if operator(node) in ("QuantizeLinear", "DequantizeLinear"):
-                source, scale = inputs(node)[0], array(node.inputs[1])
-                if operator(node) == "QuantizeLinear" and array(source) is None and scale is not None:
-                    ranges[NORMALISED if source.is_graph_input() else name(source)] = 127 * float(scale.item())
-                node.outputs[0].replace_all_uses_with(source, replace_graph_outputs=True)
-        layers = {name(inputs(node)[1]): node for node in original.graph if operator(node) in ("Conv", "MatMul")}
-        for node in graph:
-            if operator(node) not in ("Conv", "MatMul") or array(weight := inputs(node)[1]) is None:
-                continue
-            if (exact := layers.get(name(weight))) is not None:
-                weight.const_value = inputs(exact)[1].const_value
-                if (bias := array(exact.inputs[-1])) is not None and len(exact.inputs) == 3:
-                    node.resize_inputs(3)
-                    node.replace_input_with(2, constant(graph, bias))
-        return cls(tidy(converted), ranges)
-
-    @property
-    def layers(self) -> list[str]:
-        return conv_layers(self.model)
+def layers_of(model: ir.Model) -> list[str]:
+    """The convolutions and the large matrices, by their weights' names."""
+    return [name(inputs(node)[1]) for node in model.graph if operator(node) == "Conv" or _is_large_matrix(node)]
 
 
-def conv_layers(model: ir.Model) -> list[str]:
-    """The convolutions, by their weights' names."""
-    return [name(inputs(node)[1]) for node in model.graph if operator(node) == "Conv"]
+def _is_large_matrix(node: ir.Node) -> bool:
+    if operator(node) != "MatMul" or (weight := array(node.inputs[1])) is None or weight.ndim != 2:
+        return False
+    return weight.size >= (_LARGE_LAST_MATRIX if gives_the_answer(node) else _LARGE_MATRIX)
 
 
 def rewrite(
     wrapped: ir.Model,
-    ranges: Mapping[str, float],
+    ranges: Ranges,
     io: ModelIO,
     float_layers: Collection[str] = (),
     means: Mapping[str, np.ndarray] | None = None,
@@ -69,36 +47,73 @@ def rewrite(
 ) -> ir.Model:
     """`wrapped` is a Calibrated graph inside its ModelIO. Without `limit_pairs`, sums saturate on some CPUs."""
     model = wrapped.clone()
-    _Rewriter(model.graph, Plan(model.graph, ranges, float_layers), means or {}, limit_pairs).run(io)
+    io, means = fold_normalisation(model.graph, io, means or {})
+    means = pad_channels(tidy(model).graph, means)
+    plan = Plan(model.graph, ranges, float_layers)
+    _Rewriter(model.graph, plan, means, limit_pairs).run(io)
+    quantize_matrices(tidy(model), but=float_layers)
     return tidy(model)
 
 
 class _Rewriter:
     def __init__(self, graph: ir.Graph, plan: Plan, means: Mapping[str, np.ndarray], limit_pairs: bool) -> None:
-        self.means = means
-        self.graph, self.plan, self.grids, self.limit_pairs = graph, plan, plan.grids, limit_pairs
+        self.graph, self.plan, self.grids, self.means = graph, plan, plan.grids, means
+        self.limit_pairs = limit_pairs
         self.quantized: dict[ir.Value, ir.Value] = {}
 
     def run(self, io: ModelIO) -> None:
-        named = {name(value): value for node in self.graph for value in node.outputs}
-        if io.pixels_are_quantized_input and named[NORMALISED] in self.grids:
-            self.grids[named[NORMALISED]] = Grid(np.float32(1 / io.std[0]), np.uint8(io.mean[0]))
-            self.quantized[named[NORMALISED]] = named[PLANES]
-        for node in list(self.graph):
+        nodes = list(self.graph)
+        first = next(value for node in nodes for value in node.outputs if name(value) == NORMALISED)
+        if io.pixels_are_quantized_input and first in self.grids and not self.plan.carriers.keys() & first.consumers():
+            self.grids[first] = Grid(np.float32(1 / io.std[0]), np.uint8(io.mean[0]))
+            self.quantized[first] = next(value for node in nodes for value in node.outputs if name(value) == PLANES)
+        for node in nodes:
             self._quantize_weights(node)
+            if node in self.plan.carriers:
+                self._carry(node)
+            elif node in self.plan.swishes:
+                self._hard_swish(node)
             for position, value in enumerate(node.inputs):
                 if value in self.quantized:
-                    disguised = operator(node) == "Conv" and node not in self.plan.convs
-                    node.replace_input_with(position, self._read(value, disguised))
+                    node.replace_input_with(position, self._read(value, node))
             for output in node.outputs:
-                if (grid := self.grids.get(output)) and output not in self.quantized:
-                    source = output if ceiling(node) is None else inputs(node)[0]  # A quantizer's own bounds rectify.
-                    scale = grid.scale / _NO_TIES if output in self.plan.sums else grid.scale
-                    self.quantized[output] = add(self.graph, "QuantizeLinear", source, scale, grid.zero)
+                if output in self.grids and output not in self.quantized:
+                    self._quantize(output, node)
 
-    def _read(self, value: ir.Value, disguised: bool) -> ir.Value:
+    def _quantize(self, value: ir.Value, node: ir.Node) -> None:
+        grid, limits = self.grids[value], bounds(node)
+        scale = grid.scale / _NO_TIES if value in self.plan.sums else grid.scale
+        levels = add(self.graph, "QuantizeLinear", inputs(node)[0] if limits else value, scale, grid.zero)
+        self.quantized[value] = self._clipped(levels, grid, limits) if limits else levels
+
+    def _clipped(self, levels: ir.Value, grid: Grid, limits: tuple[float, float]) -> ir.Value:
+        """Mostly a quantizer's own bounds have rectified already."""
+        low, high = map(grid.level, limits)
+        return levels if (low, high) == (0, 255) else add(self.graph, "Clip", levels, np.uint8(low), np.uint8(high))
+
+    def _carry(self, node: ir.Node) -> None:
+        data, grid = self.plan.carriers[node], self.grids[node.outputs[0]]
+        if limits := bounds(node):
+            self.quantized[node.outputs[0]] = self._clipped(self.quantized[data[0]], grid, limits)
+            return
+        sources = [self.quantized[value] if value in data else value for value in node.inputs]
+        if operator(node) == "Pad":
+            sources[2:3] = [constant(self.graph, grid.zero)]
+        copy = add_node(self.graph, node.op_type, sources, node.attributes.values(), len(node.outputs))
+        self.quantized.update(zip(node.outputs, copy.outputs, strict=True))
+
+    def _hard_swish(self, node: ir.Node) -> None:
+        x, grid, result = inputs(node)[0], self.grids[inputs(node)[0]], self.grids[node.outputs[0]]
+        levels = self._clipped(self.quantized[x], grid, (HARD_SWISH_FLAT, -HARD_SWISH_FLAT))
+        factor = add(self.graph, "DequantizeLinear", levels, np.float32(grid.scale / 6), np.uint8(0))
+        product = add(self.graph, "Mul", self._read(x, node), factor)
+        self.quantized[node.outputs[0]] = add(self.graph, "QuantizeLinear", product, result.scale, result.zero)
+
+    def _read(self, value: ir.Value, reader: ir.Node) -> ir.Value:
         graph, grid = self.graph, self.grids[value]
-        if not disguised:
+        if operator(reader) == "Shape":
+            return self.quantized[value]
+        if operator(reader) not in ("Conv", "MatMul", "Gemm") or reader in self.plan.convs:
             return add(graph, "DequantizeLinear", self.quantized[value], grid.scale, grid.zero)
         # Between quantizers, ONNX Runtime would round a float layer's weights itself, and coarsely.
         levels = add(graph, "Cast", self.quantized[value], to=ir.DataType.FLOAT)
@@ -108,16 +123,13 @@ class _Rewriter:
         graph, arrays = self.graph, list[Any](map(array, node.inputs))
         if node in self.plan.convs:
             input_scale, (weight, bias) = self.grids[inputs(node)[0]].scale, arrays[1:]
-            is_depthwise = weight.shape[1] == 1 and node.attributes.get_int("group") == len(
-                weight
-            )  # Those widen first.
+            limit_pairs = self.limit_pairs and not is_depthwise(node)  # Those widen first.
             means = self.means.get(name(inputs(node)[1]))
-            weight, scale, bias = quantize_conv(weight, bias, input_scale, self.limit_pairs and not is_depthwise, means)
-            node.replace_input_with(
-                1, add(graph, "DequantizeLinear", weight, scale, np.zeros(len(scale), "i1"), axis=0)
-            )
+            weight, scale, bias = quantize_conv(weight, bias, input_scale, limit_pairs, means)
+            zeros = np.zeros(len(scale), "i1")
+            node.replace_input_with(1, add(graph, "DequantizeLinear", weight, scale, zeros, axis=0))
             node.replace_input_with(2, add(graph, "DequantizeLinear", bias, scale * input_scale, axis=0))
-        elif operator(node) == "MatMul" and np.ndim(arrays[1]) == 2:
-            # Stored as int8, run as float: it is a thousandth of the work, and its output is the answer.
+        elif operator(node) == "MatMul" and np.ndim(arrays[1]) == 2 and not _is_large_matrix(node):
+            # Stored as int8, run as float: it is a thousandth of the work.
             weight, scale = quantize_matrix(arrays[1])
             node.replace_input_with(1, add(graph, "Mul", add(graph, "Cast", weight, to=ir.DataType.FLOAT), scale))

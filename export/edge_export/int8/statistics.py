@@ -3,8 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import add, inputs, name, tidy
-from edge_export.int8.plan import operator
+from edge_export.convert.graphs import add, inputs, name, operator, tidy
 from edge_runtime.sessions import Session
 
 

@@ -125,7 +125,7 @@ class Watcher:
             return None
         analyzer, (picture, left, top), sightings, tags = self._analyzer, view, [], None
         if self._model:
-            tags = ALBUM.answer(analyzer.classify(ALBUM.name, picture.image), self._model, (0, 0, *picture.size))
+            tags = ALBUM.answer(analyzer.probabilities(ALBUM.name, picture.image), self._model, (0, 0, *picture.size))
         if self._ages:
             found, picture = analyzer.find_faces(picture, _SEARCH_SIDE)
             for hit in found:

@@ -44,7 +44,7 @@ def check(analyzer: Analyzer, against: Path | None, as_json: bool) -> None:
         lines = [(c.measure, f"{c.value:.3g}", c.bound, c.result, c.note) for c in checks]
         click.echo("\n" + table([("against the other device", "value", "limit", "result", ""), *lines]))
     elif against:
-        raise EdgeError(f"{against}: has no tag and no face to compare")
+        raise EdgeError(f"{against}: has no score and no face to compare")
     if not any(check.failed for check in checks) and (more := more_needed(checks, photos)):
         raise EdgeError(f"{photos:.0f} different photos cannot settle it. About {more} more are needed")
     if not all(test.passed for test in tests) or any(check.failed for check in checks):

@@ -1,4 +1,4 @@
-"""edge-run tag and edge-run age."""
+"""edge-run tag, age and classify."""
 
 import json
 import sys
@@ -44,6 +44,14 @@ def age(analyzer: Analyzer, paths: tuple[str, ...], draw: Path | None, as_json: 
     _report(analyzer.stream(_inputs(paths, draw), tags=False, faces=True, crops=crops), as_json, draw, top)
 
 
+@click.command()
+@_common
+@with_analyzer
+def classify(analyzer: Analyzer, paths: tuple[str, ...], draw: Path | None, as_json: bool) -> None:
+    """Give each picture one label. A PATH is a file or a folder."""
+    _report(analyzer.stream(_inputs(paths, draw), tags=False, classes=True), as_json, draw, top=False)
+
+
 def _inputs(paths: Iterable[str], draw: Path | None) -> Iterable[str]:
     # Listed in advance when drawing, or the drawings could turn up among the inputs.
     return list(expand(paths)) if draw else expand(paths)
@@ -65,6 +73,8 @@ def _record(result: Result, top: bool) -> dict[str, Any]:
         record["error"] = result.error
     if result.tags:
         record |= {"tags": result.tags.tags, "scores": result.tags.scores}
+    if result.choice:
+        record |= {"label": result.choice.label, "scores": result.choice.scores}
     if result.faces is not None:
         record["faces"] = [face.to_json() for face in result.faces]
         for entry, face in zip(record["faces"], result.faces, strict=True):
@@ -73,10 +83,16 @@ def _record(result: Result, top: bool) -> dict[str, Any]:
     return record
 
 
+def _labels(result: Result) -> list[str]:
+    if choice := result.choice:
+        return [f"{choice.label} {choice.scores[choice.label]:.2f}"]
+    return [f"{tag} {result.tags.scores[tag]:.2f}" for tag in result.tags.tags] if result.tags else []
+
+
 def _lines(result: Result, top: bool) -> str:
     cells = [f"error: {result.error}"] if result.error else []
-    if result.tags:
-        cells.append(", ".join(f"{tag} {result.tags.scores[tag]:.2f}" for tag in result.tags.tags) or "no tags")
+    if result.tags or result.choice:
+        cells.append(", ".join(_labels(result)) or "no tags")
     if result.faces == []:
         cells.append("no faces")
     for face in result.faces or ():
@@ -90,7 +106,6 @@ def _drawn(result: Result) -> Image.Image:
     picture = decode(result.source, long_side(_DRAWN_SIDE))
     image = picture.image.copy()
     image.thumbnail((_DRAWN_SIDE, _DRAWN_SIDE))
-    tags = [f"{tag} {result.tags.scores[tag]:.2f}" for tag in result.tags.tags] if result.tags else []
     boxes = [(face.box, f"{face.age:.0f} ± {face.std:.0f}") for face in result.faces or ()]
-    annotate(image, tags, boxes, image.width / picture.size[0])
+    annotate(image, _labels(result), boxes, image.width / picture.size[0])
     return image

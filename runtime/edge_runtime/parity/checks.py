@@ -80,6 +80,14 @@ def mean(comparison: str, measure: str, values: np.ndarray, weights: np.ndarray,
     )
 
 
+def root_mean_square(
+    comparison: str, measure: str, values: np.ndarray, weights: np.ndarray, limit: float, note: str = ""
+) -> Check:
+    squares = mean(comparison, measure, values**2, weights, limit**2, note)
+    value, low, high = (float(np.sqrt(max(square or 0, 0))) for square in (squares.value, squares.low, squares.high))
+    return replace(squares, value=value, limit=limit, low=low, high=high)
+
+
 def _growth(is_settled: Callable[[float], bool]) -> float:
     times = 1.0
     while not is_settled(times) and times < _MOST_GROWTH:

@@ -12,12 +12,15 @@ class Limits:
     float_difference: float = 1e-4
     map_drop: float = 0.01
     mae_rise: float = 0.2
+    accuracy_drop: float = 0.02
     tag_flips: float = 0.06
+    top1_flips: float = 0.06
     worst_label_flips: float = 0.25
     log_odds_shift: float = 0.75
     mean_age_shift: float = 1.0
     p95_age_shift: float = 3.0
     pruned_tag_flips: float = 0.15
+    pruned_top1_flips: float = 0.15
     pruned_worst_label_flips: float = 0.5
     pruned_log_odds_shift: float = 1.5
     pruned_mean_age_shift: float = 2.0
@@ -26,10 +29,12 @@ class Limits:
     static_age_shift: float = 2.0
     label_ap_drop: float = 0.05
     label_f1_drop: float = 0.1
+    label_recall_drop: float = 0.1
     unmatched_faces: float = 0.05
-    # These four are minimums.
+    # These five are minimums.
     map_over_constant: float = 0.05
     mae_under_constant: float = 0.1
+    recall_over_constant: float = 0.05
     score_spread: float = 0.02
     age_spread: float = 1.0
 

@@ -79,19 +79,7 @@ def decode(source: Source, need: Need | None = None, *, shortcuts: bool = True, 
     `shortcuts` allows embedded previews and partial reading of progressive JPEGs. `turn` is an EXIF orientation to
     apply after the picture's own.
     """
-    if isinstance(source, str | os.PathLike):
-        source = read_file(Path(source))
-    elif isinstance(source, Pixels):
-        source = source.to_image()
-    elif isinstance(source, bytearray | memoryview):
-        source = bytes(source)
-    elif hasattr(source, "read") and len(source := source.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
-        raise ImageError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MB")
-    if not isinstance(source, bytes | Image.Image):
-        raise TypeError(
-            f"cannot read a {type(source).__name__}: pass a path, bytes, a binary file, a Pillow image, "
-            'or an array with its colour order, as Pixels(array, "rgb") or Pixels(array, "bgr")'
-        )
+    source = contents(source)
     try:
         return _decode(source, need, shortcuts, turn)
     except ImageError:
@@ -105,6 +93,24 @@ def decode(source: Source, need: Need | None = None, *, shortcuts: bool = True, 
     except Exception as error:  # Decoders report damage with nearly every built-in exception.
         reason = "cut short" if "truncated" in str(error).lower() else f"damaged ({str(error).strip()})"
         raise ImageError(f"the file is {reason}") from error
+
+
+def contents(source: Source) -> bytes | Image.Image:
+    """In a form that can be decoded more than once."""
+    if isinstance(source, str | os.PathLike):
+        source = read_file(Path(source))
+    elif isinstance(source, Pixels):
+        source = source.to_image()
+    elif isinstance(source, bytearray | memoryview):
+        source = bytes(source)
+    elif hasattr(source, "read") and len(source := source.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
+        raise ImageError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MB")
+    if not isinstance(source, bytes | Image.Image):
+        raise TypeError(
+            f"cannot read a {type(source).__name__}: pass a path, bytes, a binary file, a Pillow image, "
+            'or an array with its colour order, as Pixels(array, "rgb") or Pixels(array, "bgr")'
+        )
+    return source
 
 
 def read_file(path: Path) -> bytes:

@@ -1,12 +1,12 @@
 """The multi-label tagger."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from edge_runtime.bundle import Classifier
-from edge_runtime.parity.checks import Check, log_odds, mean, rate
+from edge_runtime.parity.checks import Check, log_odds, rate, root_mean_square
 from edge_runtime.parity.limits import Limits
 from edge_runtime.pictures.decoding import Box
 from edge_runtime.tasks.base import Pair, Task
@@ -73,16 +73,8 @@ def label_checks(name: str, whole: Pair, column: int, limits: Limits) -> tuple[C
     if weights.sum() < _FEWEST_SCORES and not flipping.passed:
         note = f"{label} scores next to 0 on nearly all: it needs photos that show it"
         return Check(name, measure, 0, limit, note=note, low=0, high=2 * limit, growth=2), flipping
-    squares = mean(
-        name,
-        measure,
-        (after - before) ** 2,
-        weights if weights.sum() >= _FEWEST_SCORES else pair.weights,
-        limit**2,
-        label,
-    )
-    value, low, high = (float(np.sqrt(max(square or 0, 0))) for square in (squares.value, squares.low, squares.high))
-    return replace(squares, value=value, limit=limit, low=low, high=high), flipping
+    weights = weights if weights.sum() >= _FEWEST_SCORES else pair.weights
+    return root_mean_square(name, measure, after - before, weights, limit, label), flipping
 
 
 def _badness(check: Check) -> tuple[bool, float]:

@@ -34,7 +34,7 @@ with staging.workshop(out) as scratch:
 
 
 def test_only_a_bundle_is_replaced_and_no_model_is_dropped(exported, tmp_path):
-    with pytest.raises(EdgeError, match="holds an age model"):
+    with pytest.raises(EdgeError, match="holds a model for age"):
         staging.check_destination(exported, ["album"], drop_others=False)
     copy = shutil.copytree(exported, tmp_path / "copy")
     (copy / "manifest.json").write_text("{")

@@ -47,7 +47,7 @@ def is_sorted_by(folder: Path, labels: Labels) -> bool:
     return len(names) > 1 and bool(own) and own <= set(map(column_key, labels))
 
 
-def read_classes(folder: Path, wanted: Labels | None) -> tuple[list[Sample], Labels]:
+def read_classes(folder: Path, wanted: Labels | None, all_are_labels: bool = False) -> tuple[list[Sample], Labels]:
     """A picture that is in several folders, under any name, is one sample with all their labels."""
     samples = read_folder(folder)
     names = distinct(map(_class_of, samples))
@@ -55,7 +55,7 @@ def read_classes(folder: Path, wanted: Labels | None) -> tuple[list[Sample], Lab
         raise ListError(f"{loose.path}: is in no label's folder. Pictures that show none of the labels go in `other`")
     if set(map(column_key, names)) <= _SPLITS:
         raise ListError(f"{folder}: holds splits ({', '.join(names)}), not labels. Name each as --train or --valid")
-    if not (labels := _labels_among(names, wanted)):
+    if not (labels := _labels_among(names, names if all_are_labels else wanted)):
         raise ListError(f"{folder}: has no folder that is a label's")
     if others := [name for name in names if name not in labels]:
         log.info("%s: the pictures in %s count as showing none of the labels", folder, ", ".join(others))

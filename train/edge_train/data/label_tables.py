@@ -11,7 +11,7 @@ from edge_train.data.samples import Labels
 from edge_train.data.tables import FLAG_WORDS, ListError, Row, RowParser, Table, column_key, number
 
 log = logging.getLogger(__name__)
-_TAG_COLUMNS = ("tags", "tag", "labels", "label", "keywords", "classes", "class", "categories", "category")
+TAG_COLUMNS = ("tags", "tag", "labels", "label", "keywords", "classes", "class", "categories", "category")
 _TAG_MARKS = re.compile(r"[;|,]")
 _FLAGS = {"1": 1, "0": 0, "-1": -1} | FLAG_WORDS
 
@@ -19,7 +19,7 @@ _FLAGS = {"1": 1, "0": 0, "-1": -1} | FLAG_WORDS
 def label_parser(table: Table, wanted: Labels | None, fallback: Labels) -> tuple[Labels, RowParser]:
     """The labels that the table speaks of, and its rows' parser. A table that names none has the `fallback` ones."""
     names, is_named = _column_names(table), table.header is not None
-    column = table.column(*_TAG_COLUMNS)
+    column = table.column(*TAG_COLUMNS)
     if column is not None and not (wanted and (positions(wanted, names or ()) >= 0).any()):
         cells = [row.values[column] for row in table.rows]
         if any(not _is_number(part) for cell in cells if cell for part in re.split(r"[\s,;]+", cell.strip(",;"))):

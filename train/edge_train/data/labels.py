@@ -1,6 +1,7 @@
 """Label files, and targets that say of each label whether it is present (1), absent (0) or unknown (-1)."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -14,7 +15,7 @@ MAX_LABELS = 30_000
 Described = dict[str, tuple[str, ...]]
 
 
-def read_described(path: Path) -> Described:
+def read_described(path: Path, may_repeat: bool = False) -> Described:
     """A line is `Sky`, `0 Sky` as PaddleClas numbers them, or `Sky: clouds; a sunset`. Or all are on one line."""
     lines = [line.strip(" \t\xa0,;").strip('"') for line in read_text(path).split("\n")]
     lines = [line for line in lines if line and not line.startswith("#")]
@@ -26,13 +27,19 @@ def read_described(path: Path) -> Described:
             lines = [match[1] for match in numbered if match]
             break
     entries = [[*re.split(r":\s|:$|\t", line, maxsplit=1), ""] for line in lines]
-    names = checked([entry[0].strip().strip('"') for entry in entries], path)
+    names = (made_distinct if may_repeat else checked)([entry[0].strip().strip('"') for entry in entries], path)
     texts = (filter(None, map(str.strip, re.split(r"[;\t]", entry[1]))) for entry in entries)
     return dict(zip(names, map(tuple, texts), strict=True))
 
 
-def read_labels(path: Path) -> Labels:
-    return tuple(read_described(path))
+def read_labels(path: Path, may_repeat: bool = False) -> Labels:
+    return tuple(read_described(path, may_repeat))
+
+
+def made_distinct(names: Sequence[str], path: Path) -> Labels:
+    """For another's model: ImageNet has two classes named crane. Each of those gets its index."""
+    counts = Counter(map(column_key, names))
+    return checked([f"{name} ({at})" if counts[column_key(name)] > 1 else name for at, name in enumerate(names)], path)
 
 
 def checked(names: Sequence[str], path: Path) -> Labels:

@@ -40,12 +40,12 @@ def read_source(
     elif annotations.voc_files(path):
         samples, own = annotations.read_voc(path, images)
     else:
-        samples, own = folders.read_classes(path, labels)
+        samples, own = folders.read_classes(path, labels, task.has_one_label)
     if not labels and len(own) == len(task.default_labels) and (positions(own, task.default_labels) >= 0).all():
         labels = task.default_labels
     if labels:
         missing = [label for label, at in zip(labels, positions(labels, own), strict=True) if at < 0]
-        if len(missing) == len(labels) or (missing and not partial):
+        if len(missing) == len(labels) or (missing and not partial and not task.has_one_label):
             raise ListError(f"{path}: has nothing on {_some(missing)}. Its labels are {_some(own)}")
         samples = relabelled(samples, own, labels)
     for sample in samples:

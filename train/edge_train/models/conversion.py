@@ -17,7 +17,7 @@ from onnx_ir.passes import common as passes
 
 from edge_runtime.errors import EdgeError
 
-_OPSET = 14  # The first with HardSwish.
+OPSET = 14  # The first with HardSwish.
 _CONVERT = "import edge_train, paddle2onnx, sys; paddle2onnx.export(*sys.argv[1:4], int(sys.argv[4]), verbose=False)"
 
 
@@ -50,7 +50,7 @@ def static_to_onnx(prefix: Path) -> ir.Model:
     with tempfile.TemporaryDirectory() as folder:
         target = Path(folder, "model.onnx")
         files = [f"{prefix.absolute()}.pdmodel", f"{prefix.absolute()}.pdiparams", str(target)]
-        command = [sys.executable, "-c", _CONVERT, *files, str(_OPSET)]
+        command = [sys.executable, "-c", _CONVERT, *files, str(OPSET)]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=folder)
         if done.returncode or not target.exists():
             raise StaticModelError(f"paddle2onnx cannot convert the model: {(done.stdout + done.stderr)[-600:]}")

@@ -40,6 +40,8 @@ class Task(ABC):
     """`sigmoid` or `softmax`: from logits to probabilities."""
     has_named_labels: ClassVar[bool] = False
     """Whether users choose the labels, and a target says 1, 0 or -1 (unknown) of each."""
+    has_one_label: ClassVar[bool] = False
+    """Whether a picture has just one of them. Any list could then be the task's, so it must be asked for by name."""
     default_labels: ClassVar[Labels]
     headline: ClassVar[str]
     """The metric that picks the best epoch."""

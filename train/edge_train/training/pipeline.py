@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from edge_runtime.errors import CallError, EdgeError
+from edge_runtime.files import Place, as_path
 from edge_train.checkpoint import Checkpoint
 from edge_train.data.features import features_of
 from edge_train.data.images import Framing
@@ -29,7 +30,6 @@ from edge_train.training.review import write_review
 from edge_train.training.settings import Settings
 
 log = logging.getLogger(__name__)
-Place = str | os.PathLike[str]
 _FEWEST_UNLABELLED = 20
 
 
@@ -63,9 +63,9 @@ def train(
         raise CallError(f"there is no task {task!r}. There are: {', '.join(TASKS)}")
     folders = [unlabelled] if isinstance(unlabelled, str | os.PathLike) else unlabelled
     request = Request(
-        *(TASKS[task], Path(out), _path(train), _path(valid), _path(images), _described(labels)),
-        *([Path(folder).expanduser() for folder in folders], teacher, init, _path(pretrained), from_scratch),
-        Framing(crops, _path(face_detector), skip_faceless),
+        *(TASKS[task], Path(out), as_path(train), as_path(valid), as_path(images), _described(labels)),
+        *([Path(folder).expanduser() for folder in folders], teacher, init, as_path(pretrained), from_scratch),
+        Framing(crops, as_path(face_detector), skip_faceless),
         {key: value for key, value in settings.items() if value is not None and value is not False},
     )
     with on_device(device) as chosen:
@@ -79,7 +79,7 @@ class _Pipeline:
         self.teacher = Checkpoint.load(request.teacher) if request.teacher and not request.teacher_backbone else None
         for verb, model in (("cannot go on as", self.init), ("cannot teach", self.teacher)):
             if model and model.task.name != self.task.name:
-                raise EdgeError(f"the checkpoint is an {model.task.name} model, and {verb} {self.task.name}")
+                raise EdgeError(f"the checkpoint is for the {model.task.name} task, and {verb} {self.task.name}")
 
     def run(self, resuming: bool, processes: int | None) -> Checkpoint:
         request, settings, known = self.request, self._settings(), self.init or self.teacher
@@ -209,10 +209,6 @@ def _is_unlabelled(sample: Sample, task: Task, splits: Splits) -> bool:
 def _decided(samples: list[Sample], task: Task, teacher: Teacher) -> list[Sample]:
     targets = task.filled(targets_of(samples), teacher.decisions(samples))
     return [replace(sample, target=target) for sample, target in zip(samples, targets, strict=True)]
-
-
-def _path(place: Place | None) -> Path | None:
-    return None if place is None else Path(place).expanduser()
 
 
 def _described(labels: Place | Sequence[str] | Mapping[str, Sequence[str]] | None) -> Described:

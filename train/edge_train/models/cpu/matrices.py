@@ -1,5 +1,6 @@
 """A transformer's matrix products in int8, with no calibration. Training's features and the bundle both use this."""
 
+import itertools
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
@@ -17,6 +18,7 @@ from edge_train.models.network import Network
 # AVX2 without VNNI multiplies two neighbouring uint8 activations by their int8 weights and adds the products in 16
 # bits, with saturation. 255 × 128 still fits, so two neighbouring weights of one sign must not exceed 128 together.
 PAIR_LIMIT = 128
+_AXES_AS_INPUT = 18  # The opset.
 METHOD = "int8, with a scale for each token"
 
 
@@ -34,20 +36,22 @@ def safe_scales(rows: np.ndarray, channels: int) -> np.ndarray:
 
 def quantize_matrices(model: ir.Model, but: Collection[str] = ()) -> None:
     """Every product with a constant matrix, but for the matrices named."""
+    numbers = itertools.count()  # Two products can share a matrix.
 
     def is_wanted(_context: Any, x: ir.Value, weight: ir.Value) -> bool:
         return weight.const_value is not None and len(weight.const_value.shape) == 2 and weight.name not in but
 
     def in_int8(op: Any, x: ir.Value, weight: Any) -> ir.Value:
         def constant(array: Any, role: str) -> ir.Value:
-            return op.initializer(ir.tensor(np.asarray(array)), name=f"{weight.name}.{role}")
+            return op.initializer(ir.tensor(np.asarray(array)), name=f"{weight.name}.{role}.{next(numbers)}")
 
         matrix = weight.const_value.numpy()
         scales = safe_scales(matrix.T, len(matrix)).astype(np.float32)
         # A few tokens are hundreds of times the size of the others, and on one scale would leave them no levels.
-        size = op.Max(
-            op.ReduceMax(x, axes=[-1]), op.Neg(op.ReduceMin(x, axes=[-1])), constant(np.float32(1e-6), "least")
-        )
+        is_input = model.opset_imports[""] >= _AXES_AS_INPUT
+        last, axes = ([constant([-1], "axes")], {}) if is_input else ([], {"axes": [-1]})
+        highest, lowest = op.ReduceMax(x, *last, **axes), op.ReduceMin(x, *last, **axes)
+        size = op.Max(highest, op.Neg(lowest), constant(np.float32(1e-6), "least"))
         levels, scale, zero = op.DynamicQuantizeLinear(op.Div(x, size), _outputs=3)
         product = op.MatMulInteger(levels, constant(np.round(matrix / scales).astype(np.int8), "int8"), zero)
         return op.Mul(op.Mul(op.Cast(product, to=ir.DataType.FLOAT), op.Mul(scale, constant(scales, "scale"))), size)

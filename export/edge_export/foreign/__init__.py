@@ -1,0 +1,1 @@
+"""Classifiers that were made elsewhere: Paddle static models and ONNX files."""

@@ -1,0 +1,58 @@
+"""The classifier that gives each picture one label."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_runtime.bundle import Classifier
+from edge_runtime.parity.checks import Check, rate, root_mean_square
+from edge_runtime.parity.limits import Limits
+from edge_runtime.pictures.decoding import Box
+from edge_runtime.tasks.base import Pair, Task
+
+# Where neither model finds its label this many times as likely as the other's, it is a toss-up, and no flip.
+_TOSS_UP = 1.25
+# Further below 0 than this, a log-probability's error counts in proportion: rounding errors grow with the logits.
+_FAR = 5.0
+
+
+@dataclass(frozen=True)
+class Choice:
+    label: str
+    """The likeliest."""
+    scores: dict[str, float]
+    """Every label's probability. They sum to 1."""
+
+
+class Classes(Task[Choice]):
+    name = "class"
+
+    def answer(self, probabilities: np.ndarray, model: Classifier, box: Box) -> Choice:
+        return Choice(
+            model.labels[probabilities.argmax()], dict(zip(model.labels, probabilities.tolist(), strict=True))
+        )
+
+    def row(self, answer: Choice, labels: Sequence[str]) -> np.ndarray:
+        return np.array([answer.scores.get(label, 0.0) for label in labels])
+
+    def compare(self, name: str, pair: Pair, limits: Limits) -> Iterator[Check]:
+        before, after = (np.log(one.astype(np.float64).clip(1e-30)) for one in (pair.before, pair.after))
+        shifts = (after - before) / (-np.maximum(before, after) / _FAR).clip(1)
+        worst = int(np.nan_to_num(pair.weights @ shifts**2, nan=np.inf).argmax())
+        measure, limit = "log-probability shift, worst label", limits.log_odds_shift
+        yield root_mean_square(name, measure, shifts[:, worst], pair.weights, limit, pair.labels[worst])
+        same = (pair.before.argmax(axis=1) == pair.after.argmax(axis=1)).mean()
+        hits, trials = float(pair.weights @ flips(pair)), float(pair.weights.sum())
+        yield rate(name, "flipped top-1", hits, trials, limits.top1_flips, f"{same:.1%} have the same label")
+
+
+def flips(pair: Pair) -> np.ndarray:
+    """For each picture, whether its label changes, and not as a toss-up."""
+    rows = np.arange(len(pair.before))
+    was, now = pair.before.argmax(axis=1), pair.after.argmax(axis=1)
+    was_close = pair.before[rows, was] <= _TOSS_UP * pair.before[rows, now]
+    return ~(was_close & (pair.after[rows, now] <= _TOSS_UP * pair.after[rows, was]))
+
+
+CLASS = Classes()

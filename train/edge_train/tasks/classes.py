@@ -1,0 +1,123 @@
+"""The classifier that gives each picture one label. A target has a 1 for that label, or none if it is unknown."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from PIL import Image
+
+from edge_runtime.console import table as format_table
+from edge_runtime.faces.alignment import Frame
+from edge_runtime.pictures.decoding import Picture
+from edge_runtime.tasks.classes import CLASS
+from edge_train.data import augment
+from edge_train.data.class_tables import class_parser
+from edge_train.data.samples import Labels
+from edge_train.data.tables import ListError, RowParser, Table
+from edge_train.tasks.album import Album
+from edge_train.tasks.base import Metrics, Task, Thresholds
+
+# It keeps logits from growing without end, and so int8's errors with them.
+_SMOOTHING = 0.02
+_TEMPERATURE = 2
+
+
+def label_of(targets: np.ndarray) -> np.ndarray:
+    """For each picture, its label's index, or -1."""
+    return np.where((targets == 1).sum(axis=1) == 1, targets.argmax(axis=1), -1)
+
+
+class Classes(Task):
+    runtime, summary = CLASS, "Train a classifier that gives each picture one label."
+    activation, headline, higher_is_better = "softmax", "accuracy", True
+    has_named_labels, has_one_label, default_labels = True, True, ()
+    defaults: ClassVar = Album.defaults
+
+    def parser(self, table: Table, wanted: Labels | None, fallback: Labels) -> tuple[Labels, RowParser]:
+        return class_parser(table, wanted, fallback)
+
+    def fault(self, target: np.ndarray) -> str | None:
+        if (count := (target == 1).sum()) > 1:
+            return f"has {count} labels, and a picture can have one. The album task takes several"
+        return None if count or (target < 0).all() else "has none of the model's labels"
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        return targets == 1
+
+    def augment(self, picture: Picture, frame: Frame | None, size: int, random: np.random.Generator) -> Image.Image:
+        """With no mirror image: a class can be a direction, or a letter."""
+        return augment.soften(augment.recolour(augment.resized_crop(picture.image, size, random), random, 0), random)
+
+    def initial_bias(self, targets: np.ndarray) -> np.ndarray:
+        return np.log(((targets == 1).sum(axis=0) + 1) / len(targets))
+
+    def learnable(self, targets: np.ndarray, labels: Labels) -> np.ndarray:
+        """Labels compete, so one with no picture would be trained never to be the answer."""
+        shown = np.isin(np.arange(len(labels)), label_of(targets))
+        if not shown.all():
+            missing = ", ".join(label for label, is_shown in zip(labels, shown, strict=True) if not is_shown)
+            raise ListError(f"each label needs training pictures, and these have none: {missing[:500]}")
+        if len(labels) < 2:
+            raise ListError(f"there must be at least two labels, and the pictures show only {labels[0]}")
+        return shown
+
+    def loss(self, logits: Any, targets: np.ndarray) -> Any:
+        wanted = (1 - _SMOOTHING) * (targets == 1) + _SMOOTHING / targets.shape[1]
+        return _cross_entropy(logits, wanted * (label_of(targets) >= 0)[:, None])
+
+    def distillation_loss(self, logits: Any, teacher_logits: np.ndarray) -> Any:
+        """Among the labels that the teacher knows."""
+        import paddle
+
+        absent = np.where(np.isnan(teacher_logits), np.float32(-1e4), np.float32(0))
+        wanted = self.probabilities(np.nan_to_num(teacher_logits) / _TEMPERATURE + absent)
+        return _TEMPERATURE**2 * _cross_entropy(logits / _TEMPERATURE + paddle.to_tensor(absent), wanted)
+
+    def decisions(self, answers: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+        return (np.arange(answers.shape[1]) == answers.argmax(axis=1)[:, None]).astype(np.int8)
+
+    def filled(self, targets: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        return np.where(label_of(targets)[:, None] < 0, decisions, targets)
+
+    def metrics(self, answers: np.ndarray, targets: np.ndarray, labels: Labels, thresholds: Thresholds) -> Metrics:
+        if not (known := label_of(targets) >= 0).any():
+            raise ListError("there is no labelled picture to measure on")
+        truth, chosen = label_of(targets)[known], answers[known].argmax(axis=1)
+        pictures, given, right = (
+            np.bincount(indices, minlength=len(labels)).tolist() for indices in (truth, chosen, truth[truth == chosen])
+        )
+        rows = {
+            label: {
+                "precision": right[at] / given[at] if given[at] else None,
+                "recall": right[at] / pictures[at] if pictures[at] else None,
+                "count": pictures[at],
+            }
+            for at, label in enumerate(labels)
+        }
+        return {
+            "accuracy": sum(right) / len(truth),
+            "balanced_accuracy": float(np.mean([row["recall"] for row in rows.values() if row["count"]])),
+            "baseline": max(pictures) / len(truth),
+            "count": len(truth),
+            "labels": rows,
+        }
+
+    def describe(self, metrics: Metrics) -> str:
+        rows = [
+            (label, *("-" if row[key] is None else f"{row[key]:.3f}" for key in ("precision", "recall")), row["count"])
+            for label, row in metrics["labels"].items()
+        ]
+        figures = (
+            "Accuracy {accuracy:.3f}, or {balanced_accuracy:.3f} with each label counting alike, on {count} images"
+        )
+        summary = f"{figures}. The commonest label alone gives {{baseline:.3f}}".format(**metrics)
+        return f"{format_table([('label', 'precision', 'recall', 'images'), *rows])}\n{summary}"
+
+    def cells(self, target: np.ndarray) -> Sequence[object]:
+        return (target if (target == 1).sum() == 1 else np.full_like(target, -1)).tolist()
+
+
+def _cross_entropy(logits: Any, wanted: np.ndarray) -> Any:
+    import paddle
+
+    return -(paddle.to_tensor(wanted.astype(np.float32)) * paddle.nn.functional.log_softmax(logits)).sum(axis=1).mean()
