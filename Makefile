@@ -7,6 +7,7 @@ EXPORT = .venv/bin
 RUNTIME = .venv-runtime/bin
 DETECTOR_OPTION = $(if $(DETECTOR),--face-detector "$(DETECTOR)")
 export ORT_DISABLE_TELEMETRY = 1
+export EDGE_ALBUM_PADDLE3 = .venv-paddle3
 
 .PHONY: demo test test-export test-train test-runtime lint gpu-train gpu-runtime openvino-runtime
 
@@ -18,7 +19,7 @@ demo: .venv/export.done
 	@if [ -f bundle/face-detector.onnx ]; then $(EXPORT)/edge-run age demo/photos/astronaut.jpg; fi
 
 # With EDGE_ALBUM_DATA set, the tests on real data run too, on the int8 starter bundle that is exported here.
-test: .venv/dev.done .venv-runtime/dev.done
+test: .venv/dev.done .venv-runtime/dev.done .venv-paddle3/train.done
 ifdef EDGE_ALBUM_DATA
 	$(EXPORT)/edge-export --quantize int8 --out $(EDGE_ALBUM_BUNDLE) \
 		--face-detector "$(EDGE_ALBUM_DATA)/face-detector/face_detection_yunet_2023mar.onnx"
@@ -27,6 +28,8 @@ endif
 
 test-export test-train: .venv/dev.done
 	$(EXPORT)/pytest tests/$(@:test-%=%)
+
+test-export: .venv-paddle3/train.done
 
 test-runtime: .venv-runtime/dev.done
 	$(RUNTIME)/pytest tests/runtime
@@ -70,5 +73,10 @@ openvino-runtime:
 
 .venv-runtime/dev.done: pyproject.toml
 	$(VENV) .venv-runtime
-	$(RUNTIME)/pip install --quiet --editable ".[camera,dev]" opencv-python-headless
+	$(RUNTIME)/pip install --quiet --editable ".[camera,formats,dev]" opencv-python-headless
+	touch $@
+
+.venv-paddle3/train.done: pyproject.toml
+	$(VENV) .venv-paddle3
+	.venv-paddle3/bin/pip install --quiet --no-compile --editable ".[train]" "paddlepaddle>=3"
 	touch $@

@@ -29,7 +29,8 @@ IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 IO = ModelIO(*(tuple(255 * value for value in values) for values in IMAGENET.values()))
 # How many photos serve each end. The last are seen by no export.
 PARTS = {"calibration": 64, "search": 100, "gate": 300, "scoring": 200}
-Model = Callable[[np.ndarray], np.ndarray]
+OURS = ("float", "ours", "repaired")
+Model = Callable[[np.ndarray], Any]
 
 
 def parts_of(photos: Path, work: Path) -> dict[str, np.ndarray]:
@@ -45,55 +46,57 @@ def parts_of(photos: Path, work: Path) -> dict[str, np.ndarray]:
 
 def exported(source: Path, work: Path, calibration: np.ndarray) -> Path:
     """A folder with our bundle, its verdict, and the peers' models."""
-    if not (verdict := (folder := work / "exports" / source.name) / "verdict.json").exists():
+    folder, wide = work / "exports" / source.name, {"top1_flips": 1, "log_odds_shift": 1e9, "static_tag_flips": 1}
+    options = {"quantize": "int8", "data": work / "gate", "calibration": work / "calibration", "lean": True}
+    if not (verdict := folder / "verdict.json").exists():
         model = imported(source, task="class", **IMAGENET)
-        options = {"quantize": "int8", "data": work / "gate", "calibration": work / "calibration", "lean": True}
         (found,) = export(model, out=folder / "bundle", **options).verdicts
-        if not found.passed:  # To be measured all the same.
-            limits = {"top1_flips": 1, "log_odds_shift": 1e9, "static_tag_flips": 1}
-            export(model, out=folder / "bundle", repair=False, limits=limits, **options)
         misses = [f"{c.measure} {c.value:.3g} ({c.result}, {c.bound})" for c in found.checks if not c.passed]
-        ir.save(graph := model.floats(folder).folded, plain := folder / "float.onnx")
+        ir.save(graph := model.floats(folder).folded, folder / "float.onnx")
         (folder / "pixels.onnx").write_bytes(model.to_onnx(model.io.wrap(graph, model.task)))
-        for name, data in onnx_runtime_models(plain, IO.inputs(calibration)).items():
-            (folder / f"ort {name}.onnx").write_bytes(data)
-        nncf_model(plain, IO.inputs(calibration), folder / "nncf.xml")
-        chosen = len(found.provenance["int8"]["float_layers"]) if found.passed else 0
+        chosen = len(found.provenance["int8"]["float_layers"])
         verdict.write_text(json.dumps("; ".join(misses) or f"passes{f', {chosen} in float' * bool(chosen)}"))
+    if json.loads(verdict.read_text()) != "passes" and not (folder / "unrepaired").exists():
+        model = imported(source, task="class", **IMAGENET)
+        export(model, out=folder / "unrepaired", repair=False, limits=wide, **options)  # To compare like with like.
+    if not any(folder.glob("ort *")):
+        for name, data in onnx_runtime_models(folder / "float.onnx", IO.inputs(calibration)).items():
+            (folder / f"ort {name}.onnx").write_bytes(data)
+    if not (folder / "nncf.xml").exists():
+        nncf_model(folder / "float.onnx", IO.inputs(calibration), folder / "nncf.xml")
     return folder
 
 
 def contenders(folder: Path) -> Iterator[tuple[str, Model, int]]:
-    """Each from uint8 pixels to probabilities, with its size."""
-
-    def wrapped(run: Callable[[np.ndarray], Any]) -> Model:
-        return lambda pixels: (scores := np.exp(run(IO.inputs(pixels))[0].astype(float))) / scores.sum()
-
-    for name, file in (("float", folder / "pixels.onnx"), ("ours", folder / "bundle/class.int8.onnx")):
-        yield name, lambda pixels, run=Session(file.read_bytes()).run: run(pixels)[0], file.stat().st_size  # noqa: B008
-    for file in sorted(folder.glob("ort *.onnx")):
-        yield file.stem, wrapped(Session(file.read_bytes()).run), file.stat().st_size
-    yield "nncf", wrapped(openvino(folder / "nncf.xml")), (folder / "nncf.bin").stat().st_size
+    """With their sizes. Ours go from pixels to probabilities, and the peers only from normalised floats to logits."""
+    ours = [file for name in ("unrepaired", "bundle") for file in folder.glob(f"{name}/class.int8.onnx")]
+    files = dict(zip(OURS, [folder / "pixels.onnx", *ours], strict=False))
+    for name, file in (files | {file.stem: file for file in sorted(folder.glob("ort *.onnx"))}).items():
+        yield name, Session(file.read_bytes()).run, file.stat().st_size
+    yield "nncf", openvino(folder / "nncf.xml"), (folder / "nncf.bin").stat().st_size
 
 
 def row(folder: Path, pixels: np.ndarray) -> list[str]:
-    found = {name: (run, size) for name, run, size in contenders(folder)}
-    answers = {name: np.concatenate([run(one[None]) for one in pixels]) for name, (run, _) in found.items()}
-    logs = {name: np.log(scores.clip(1e-30)) for name, scores in answers.items()}
-    errors = {name: (one - logs["float"]).std(axis=1).mean() for name, one in logs.items()}
-    best = min((name for name in found if name.startswith("ort")), key=errors.__getitem__)
-    jobs = {
-        name: lambda run=found[name][0]: [run(one[None]) for one in pixels[:4]]
-        for name in ("float", "ours", best, "nncf")
-    }
-    seconds = in_turns(jobs, rounds=7)
+    floats, jobs, logits, sizes = IO.inputs(pixels), {}, {}, {}
+    for name, run, sizes[name] in contenders(folder):
+        inputs = (pixels if name in OURS else floats)[:, None]
+        outputs = np.concatenate([run(one)[0] for one in inputs])
+        logits[name] = np.log(outputs.clip(1e-30)) if name in OURS else outputs
+        jobs[name] = lambda run=run, inputs=inputs: list(map(run, inputs[:4]))
+    errors = {name: (one - logits["float"]).std(axis=1).mean() for name, one in logits.items()}
+    shown = ("ours", min((name for name in jobs if name.startswith("ort")), key=errors.__getitem__), "nncf")
+    seconds = in_turns({name: jobs[name] for name in jobs if name in OURS + shown}, rounds=7)
     cells = [folder.name, f"{250 * seconds['float']:.1f}"]
-    for name in ("ours", best, "nncf"):
-        same = (answers[name].argmax(axis=1) == answers["float"].argmax(axis=1)).mean()
-        cells.append(
-            f"{found[name][1] / 1e6:.1f} MB, {seconds['float'] / seconds[name]:.1f}×, {same:.1%}, {errors[name]:.3f}"
+    for name in shown:
+        same, speed = (
+            (logits[name].argmax(axis=1) == logits["float"].argmax(axis=1)).mean(),
+            seconds["float"] / seconds[name],
         )
-    return [*cells, best.removeprefix("ort "), json.loads((folder / "verdict.json").read_text())]
+        cells.append(f"{sizes[name] / 1e6:.1f} MB, {speed:.1f}×, {same:.0%}, {errors[name]:.2f}")
+    repaired = (
+        f", {seconds['float'] / seconds['repaired']:.1f}×, {errors['repaired']:.2f}" if "repaired" in jobs else ""
+    )
+    return [*cells, shown[1].removeprefix("ort "), json.loads((folder / "verdict.json").read_text()) + repaired]
 
 
 def main(photos: Path, work: Path, names: list[str]) -> None:

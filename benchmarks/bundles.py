@@ -17,7 +17,7 @@ if __name__ == "__main__":
         for name, bundle in bundles.items():
             if model := bundle.models.get(task):
                 session = Session(bundle.read(model.variants["int8"]))
-                pixels = np.random.default_rng(0).integers(0, 256, (RUNS, *(model.preprocessing.size,) * 2, 3), "u1")
+                pixels = np.random.default_rng(0).integers(0, 256, (RUNS, *model.preprocessing.shape, 3), "u1")
                 jobs[name] = lambda session=session, pixels=pixels: list(map(session.predict, pixels))
         print(task)
         print_ratios(in_turns(jobs, rounds=15), RUNS, sys.argv[1])

@@ -8,6 +8,7 @@ Needs the dev extra and Chromium.
 import itertools
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -59,7 +60,8 @@ def main(work: Path, bundle: str, pictures: str, files: str = "100000") -> None:
         print(f"{name} of {files} files: {usage.seconds:.1f} s, peak {usage.megabytes:.0f} MB", flush=True)
     for query in ("--tag Sea --tag Sky", "--tag Sea --tag Sky --json", "--tag Sky -0", "--tag Sky", "--tag Sky --json"):
         seconds = statistics.median(measure(EDGE_RUN, "search", *index, *query.split()).seconds for _ in range(5))
-        print(f"search {query}: {seconds:.2f} s", flush=True)
+        count = subprocess.check_output([EDGE_RUN, "search", *index, *query.split()]).count(0 if "-0" in query else 10)
+        print(f"search {query}: {count} results in {seconds:.2f} s", flush=True)
     for name in ("first gallery", "unchanged gallery"):
         usage = measure(EDGE_RUN, "gallery", *index, "--out", work / "site")
         print(f"{name}: {usage.seconds:.1f} s, peak {usage.megabytes:.0f} MB", flush=True)

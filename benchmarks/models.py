@@ -1,14 +1,11 @@
-"""The tagger's latency on one thread, against its peers: python benchmarks/models.py BUNDLE [PRUNED_BUNDLE]
+"""The tagger's latency on one thread, in other runtimes: python benchmarks/models.py BUNDLE [PRUNED_BUNDLE]
 
 Needs the export extra and openvino. Every contender starts from the same uint8 pixels.
 """
 
-import logging
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -18,6 +15,7 @@ from edge_export.convert.static import StaticModel
 from edge_export.gate.samples import generated_pixels
 from edge_runtime.bundle import Bundle
 from edge_runtime.sessions import Session
+from peers import openvino
 from timing import in_turns, print_ratios
 
 Model = Callable[[np.ndarray], object]
@@ -43,48 +41,17 @@ def paddle_inference(static: StaticModel, int8: bool) -> Model:
     return run
 
 
-def onnx_runtime_quantizer(model: Path, pixels: np.ndarray) -> bytes:
-    """As its documentation advises for x86: uint8 activations, and int8 weights per channel."""
-    from onnxruntime import quantization
-
-    batches = iter(pixels[:, None])
-
-    class Reader(quantization.CalibrationDataReader):
-        def get_next(self) -> Any:
-            return next(({"pixels": batch} for batch in batches), None)
-
-    logging.disable(logging.WARNING)
-    with tempfile.TemporaryDirectory() as folder:
-        types = {"activation_type": quantization.QuantType.QUInt8, "weight_type": quantization.QuantType.QInt8}
-        quantization.quantize_static(model, target := Path(folder, "model.onnx"), Reader(), per_channel=True, **types)
-        return target.read_bytes()
-
-
-def openvino(model: Path) -> Model:
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Importing openvino would report home.
-    import openvino
-
-    core = openvino.Core()
-    network = core.read_model(model)
-    network.reshape([1, *(side.get_length() for side in list(network.input().partial_shape)[1:])])
-    settings = {"INFERENCE_NUM_THREADS": 1, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
-    return core.compile_model(network, "CPU", settings).create_infer_request().infer
-
-
 def main(folder: Path, pruned: Path | None = None) -> None:
-    pixels = generated_pixels(Bundle.open(folder).model("album").preprocessing.size)
+    pixels = generated_pixels(Bundle.open(folder).model("album").preprocessing.shape)
     full, int8 = (folder / f"album.{precision}.onnx" for precision in ("float", "int8"))
     statics = {
         precision: StaticModel.in_folder(folder / f"paddle/album.{precision}") for precision in ("float", "int8")
     }
     as_written = Session(ir.to_proto(statics["int8"].to_onnx()).SerializeToString())
-    theirs = onnx_runtime_quantizer(full, pixels)
     models: dict[str, Model] = {
         "float ONNX": Session(full.read_bytes()).run,
         "edge-album int8": Session(int8.read_bytes()).run,
         **({"edge-album pruned int8": Session((pruned / "album.int8.onnx").read_bytes()).run} if pruned else {}),
-        "ONNX Runtime's quantizer": Session(theirs).run,
-        "the same, without saturation": Session(theirs, settings={"session.x64quantprecision": "1"}).run,
         "PaddleSlim's ONNX as written": lambda batch: as_written.run(ModelIO().inputs(batch)),
         "Paddle Inference float": paddle_inference(statics["float"], int8=False),
         "Paddle Inference int8": paddle_inference(statics["int8"], int8=True),

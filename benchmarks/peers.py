@@ -47,7 +47,7 @@ def onnx_runtime_models(model: Path, images: np.ndarray) -> dict[str, bytes]:
 def _for_one_picture(model: Path) -> Any:
     import openvino
 
-    network = openvino.Core().read_model(model)
+    network = openvino.Core().read_model(model) if model.suffix == ".xml" else openvino.convert_model(model)
     network.reshape([1, *(side.get_length() for side in list(network.input().partial_shape)[1:])])
     return network
 

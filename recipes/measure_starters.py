@@ -126,7 +126,7 @@ def changed(analyzer: Analyzer, faces: Sequence[Sample]) -> None:
 def only_people(analyzer: Analyzer, photos: Sequence[Sample], portraits: Sequence[Sample]) -> None:
     def counts(photo: Sample) -> tuple[int, int]:
         hits, picture = analyzer.find_faces(decode(photo.path))
-        return len(hits), sum(analyzer.estimate(picture, hit) is not None for hit in hits)
+        return len(hits), sum(face is not None for face in analyzer.estimate(picture, hits))
 
     targets = targets_of(photos)
     found, kept = np.array(list(ordered_map(counts, photos, analyzer.threads))).T

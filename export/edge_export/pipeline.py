@@ -125,7 +125,13 @@ def _export_one(
     gate = _gate(original, splits, options, assembly)
     if "int8" not in options.quantize:
         return gate(conversion)
-    return _first_to_pass(_quantize(conversion, floats, splits, options, scratch / model.task.name), gate)
+    try:
+        return _first_to_pass(_quantize(conversion, floats, splits, options, scratch / model.task.name), gate)
+    except Exception as error:  # Another's graph can trip ONNX's tools in any way.
+        if isinstance(error, EdgeError | OSError) or not isinstance(model, Imported):
+            raise
+        reason = " ".join(f"{type(error).__name__}: {error}".split())[:400]
+        raise EdgeError(f"the model cannot be quantized ({reason}). Without --quantize it exports in float") from error
 
 
 def _prune(original: Original, splits: ExportSplits, options: _Options) -> Original:
@@ -200,6 +206,7 @@ def _preprocessing(comparison: Comparison, pictures: Pictures) -> tuple[list[Che
 
 def _first_to_pass(attempts: Iterator[tuple[Recipe, Conversion]], gate: Callable[[Conversion], Verdict]) -> Verdict:
     rejected: list[str] = []
+    lacking = 0
     for recipe, conversion in attempts:
         conversion.provenance["int8"]["rejected"] = list(rejected)
         verdict = gate(conversion)
@@ -207,12 +214,15 @@ def _first_to_pass(attempts: Iterator[tuple[Recipe, Conversion]], gate: Callable
         # Other recipes can mend only what int8 broke, and not a lack of pictures.
         if any(check.precision != "int8" for check in misses) or all(_only_lacks_pictures(check) for check in misses):
             break
+        lacking = lacking or verdict.more_needed
         worst = misses[0].value if misses[0].failed else misses[0].high
         rejected.append(
             f"{recipe}: {misses[0].measure} {'' if misses[0].failed else 'up to '}{worst:.4g}, needs {misses[0].bound}"
         )
         log.info("int8 misses the gate with %s", rejected[-1])
     log.info("int8 %s: %s", verdict.task, recipe)
+    if lacking and recipe.float_layers and verdict.passed:
+        verdict.notes.append(f"A quicker recipe lacked only evidence. About {lacking} more pictures may let it pass.")
     return verdict
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from edge_export.sources import Trained, evidence_key
 from edge_export.splits import DataOptions, export_data
 from edge_export.tasks import comparison_for
 from edge_runtime.errors import EdgeError
+from edge_runtime.faces.screening import Screen
 from edge_runtime.parity.limits import Limits
 from edge_train.checkpoint import Checkpoint
 from edge_train.models.devices import on_device
@@ -24,8 +25,11 @@ from edge_train.models.devices import on_device
 log = logging.getLogger(__name__)
 
 
-def pack(checkpoint: Checkpoint, terms: str) -> Checkpoint:
-    """Half the size, and needing no data: it names no list, and carries its calibration and the gate's evidence."""
+def pack(checkpoint: Checkpoint, terms: str, screen: Screen | None = None) -> Checkpoint:
+    """Half the size, and needing no data: it names no list, and carries its calibration and the gate's evidence.
+
+    `screen` is for a tagger that was measured to tell when a photo has nobody in it.
+    """
     if checkpoint.lists is None:
         raise EdgeError("the checkpoint names no lists to calibrate and measure on")
     model = replace(checkpoint, terms=terms, evidence={})
@@ -36,6 +40,7 @@ def pack(checkpoint: Checkpoint, terms: str) -> Checkpoint:
         (on_validation,), (on_samples,) = gate(model).verdicts, gate(Trained.of(portable, is_starter=True)).verdicts
     log.info(summary([on_validation]))
     measured = {"int8": evidence.record(on_validation, on_samples, "int8")} if on_validation.passed else {}
+    measured |= {"nobody": asdict(screen)} if screen else {}
     return replace(portable, evidence={evidence_key(portable): measured})
 
 

@@ -5,7 +5,7 @@ import io
 import logging
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from edge_runtime.bundle import PRECISIONS, Bundle
 from edge_runtime.errors import BundleError, DeviceError, ImageError
 from edge_runtime.faces import detector
 from edge_runtime.faces.alignment import cut_frame
+from edge_runtime.faces.screening import Screen
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.pictures.decoding import Need, Picture, Source, contents, decode, like_a_photo
 from edge_runtime.results import Result
@@ -49,7 +50,7 @@ class Analyzer:
             raise ValueError("threads must be at least 1")
         self.bundle = Bundle.open(bundle).with_thresholds(thresholds or {})
         self.threads = threads or available_cpus()
-        self._lock = threading.Lock()
+        self._lock, self._screen = threading.Lock(), Screen.of(self.bundle.models.get(ALBUM.name))
         *hopeful, last = candidates(device)
         for candidate in hopeful:
             try:
@@ -96,7 +97,7 @@ class Analyzer:
 
     def faces(self, source: Source) -> list[Face]:
         """Every face in a photo, largest first."""
-        return self.faces_in_picture(decode(source, self.need(faces=True)))
+        return self.faces_in_picture(self.look(source, faces=True))
 
     def age_of_crop(self, source: Source) -> Face:
         """For a picture that is already one aligned face."""
@@ -111,11 +112,12 @@ class Analyzer:
             if crops:
                 rest = self.analyze(data, tags=tags, classes=classes) if tags or classes else Result(data)
                 return replace(rest, source=source, faces=[self.age_of_crop(data)])
-            picture = decode(data, self.need(tags=tags, faces=faces, classes=classes))
+            picture = self.look(data, tags=tags, faces=faces, classes=classes)
+            found = self.answer(ALBUM, picture) if tags else None
             return Result(
                 source,
-                self.answer(ALBUM, picture) if tags else None,
-                self.faces_in_picture(picture) if faces else None,
+                found,
+                self.faces_in_picture(picture, found) if faces else None,
                 choice=self.answer(CLASS, picture) if classes else None,
             )
         except ImageError as error:
@@ -146,6 +148,7 @@ class Analyzer:
         models = [self.bundle.model(task) for task in _tasks(tags, faces)]
         hashes = [self.bundle.files[file]["sha256"] for file in self._files(tags, faces, False)]
         meaning = [(model.labels, model.thresholds, model.preprocessing) for model in models]
+        hashes += [repr(self._screen)] * bool(faces and self._screen)
         return hashlib.sha256(repr((hashes, meaning)).encode()).hexdigest()[:16]
 
     def precision(self, task: str) -> str:
@@ -164,28 +167,47 @@ class Analyzer:
         needs += [like_a_photo(search_side)] if faces else []
         return lambda width, height: max((need(width, height) for need in needs), default=1)
 
-    def answer(self, task: Task[Answer], picture: Picture) -> Answer:
-        probabilities = self.probabilities(task.name, picture.image)
-        return task.answer(probabilities, self.bundle.model(task.name), (0, 0, *picture.size))
+    def look(
+        self, source: Source, *, tags: bool = False, faces: bool = False, classes: bool = False, turn: int | None = None
+    ) -> Picture:
+        """A decode for those jobs. Where the tagger can tell that there is nobody, a preview is enough for a start."""
+        glance = self.need(tags=True, classes=classes) if faces and self._screen else None
+        need = self.need(tags=tags or bool(glance), faces=faces, classes=classes)
+        return decode(source, need, turn=turn, glance=glance, keep=faces)
 
-    def faces_in_picture(self, picture: Picture) -> list[Face]:
+    def answer(self, task: Task[Answer], picture: Picture) -> Answer:
+        model = self.bundle.model(task.name)
+        spare = int(picture.scale / model.preprocessing.need(*picture.size))  # If it was decoded for faces too.
+        image = picture.image.reduce(spare) if spare > 1 else picture.image
+        return task.answer(self.probabilities(task.name, image), model, (0, 0, *picture.size))
+
+    def faces_in_picture(self, picture: Picture, tags: Tags | None = None) -> list[Face]:
+        """`tags` are the picture's own, if they are known."""
+        screen = self._screen
+        if screen and screen.suits(picture.size) and screen.shows_nobody((tags or self.answer(ALBUM, picture)).scores):
+            return []
         found, picture = self.find_faces(picture)
-        return [face for hit in found if (face := self.estimate(picture, hit))]
+        return [face for face in self.estimate(picture, found) if face]
 
     def find_faces(
         self, picture: Picture, side: int = detector.SEARCH_SIDE
     ) -> tuple[list[detector.Detection], Picture]:
         return self.detector.find(picture, self.bundle.model(AGE.name).preprocessing.size, side)
 
-    def estimate(self, picture: Picture, hit: detector.Detection) -> Face | None:
-        """None if the age model takes the detector's hit for no upright face."""
-        model = self.bundle.model(AGE.name)
-        crop = cut_frame(picture, hit.frame, model.preprocessing.size)
-        face = AGE.answer(self.probabilities(AGE.name, crop), model, hit.box(picture.size))
-        if face.confidence >= SURE:
-            return face
-        turned = (confidence(self.probabilities(AGE.name, crop.rotate(degrees))) for degrees in (180, 90, 270))
-        return face if face.confidence >= MIN_CONFIDENCE and all(one <= face.confidence for one in turned) else None
+    def estimate(self, picture: Picture, hits: Sequence[detector.Detection]) -> list[Face | None]:
+        """For each hit, its face, or None if the age model takes it for no upright one."""
+        model, session = self.bundle.model(AGE.name), self._session(self._file(AGE.name))
+        crops = [model.preprocessing(cut_frame(picture, hit.frame, model.preprocessing.size)) for hit in hits]
+
+        def judged(output: np.ndarray, hit: detector.Detection, crop: np.ndarray) -> Face | None:
+            face = AGE.answer(output, model, hit.box(picture.size))
+            turned = (confidence(session.predict(np.rot90(crop, quarters).copy())) for quarters in (2, 1, 3))
+            is_upright = face.confidence >= MIN_CONFIDENCE and (
+                face.confidence >= SURE or all(one <= face.confidence for one in turned)
+            )
+            return face if is_upright else None
+
+        return list(map(judged, session.predict_all(crops), hits, crops))
 
     def probabilities(self, task: str, image: Image.Image) -> np.ndarray:
         """A classifier's probabilities for an upright RGB image."""
@@ -207,7 +229,8 @@ class Analyzer:
         return self.bundle.model(task).variants[self.precision(task)]
 
     def _files(self, tags: bool, faces: bool, crops: bool) -> list[str]:
-        files = [self._file(task) for task in _tasks(tags, faces or crops)]
+        screens = faces and not crops and self._screen is not None
+        files = [self._file(task) for task in _tasks(tags or screens, faces or crops)]
         return files + ([self._detector_file()] if faces and not crops else [])
 
     def _session(self, file: str) -> Session:

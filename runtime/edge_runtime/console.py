@@ -16,6 +16,7 @@ import click
 from edge_runtime.errors import CallError, EdgeError
 
 T = TypeVar("T")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
 
 
 def log_to_stderr(level: int) -> None:

@@ -1,4 +1,4 @@
-"""Finding pictures in folders, locking, and writing a file so that a kill leaves the old one or the new."""
+"""Finding pictures in folders, and writing a file so that a kill leaves the old one or the new."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from edge_runtime.errors import EdgeError
+from edge_runtime.pictures import extra_formats
 from edge_runtime.pictures.decoding import IMAGE_SUFFIXES
 
 GALLERY_MARKER = ".edge-album-gallery"
@@ -38,6 +38,10 @@ def is_housekeeping(name: str) -> bool:
 
 def is_image_name(name: str) -> bool:
     return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
+
+
+def needs_the_extra(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in extra_formats.SUFFIXES
 
 
 def walk(root: str, on_error: Callable[[OSError], None]) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
@@ -76,22 +80,6 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 def find_images(folder: str, on_error: Callable[[OSError], None]) -> Iterator[str]:
     return (entry.path for _, files in walk(folder, on_error) for entry in files if is_image_name(entry.name))
-
-
-@contextlib.contextmanager
-def exclusive(path: Path, refusal: str) -> Iterator[None]:
-    """Lock an existing file or folder against other processes. A kill releases it."""
-    import fcntl  # Tagging needs no lock, and so no Unix.
-
-    handle = os.open(path, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise EdgeError(refusal) from None
-        yield
-    finally:
-        os.close(handle)
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666, like: os.stat_result | None = None) -> None:

@@ -2,12 +2,13 @@
 
 import contextlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from edge_runtime.batching import Batcher
 from edge_runtime.errors import BundleError, DeviceError
 
 
@@ -25,8 +26,11 @@ class Provider:
     is_cuda: bool = False
     """Then it takes a device number, and needs NVIDIA's libraries."""
     is_automatic: bool = True
+    batches: tuple[int, ...] = ()
+    """The sizes of its batches, if it gains from them. Then it also wants as few shapes as can be."""
 
 
+_GPU_BATCHES = (1, 4, 16)
 # In the order in which `auto` tries them.
 PROVIDERS = {
     # TF32 keeps 10 bits of mantissa, so its answers would not be the ones that the gate passed.
@@ -37,10 +41,18 @@ PROVIDERS = {
         {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"},
         "cpu",
         is_cuda=True,
+        batches=_GPU_BATCHES,
     ),
     # It builds an engine for each model at every start, which can take minutes.
     "tensorrt": Provider(
-        "TensorrtExecutionProvider", "onnxruntime-gpu[cuda,cudnn]", ("fp16", "float"), {}, "cuda", True, False
+        "TensorrtExecutionProvider",
+        "onnxruntime-gpu[cuda,cudnn]",
+        ("fp16", "float"),
+        {},
+        "cuda",
+        True,
+        False,
+        _GPU_BATCHES,
     ),
     # Left alone, it computes in bfloat16 wherever the CPU can. Its int8 often fails the self-test, and then the CPU's
     # int8 is quicker than its float.
@@ -112,6 +124,9 @@ class Session:
         (declared,) = self._session.get_inputs()
         self._input, self._device = declared.name, device if provider.behind else None
         self._one_at_a_time = declared.shape[:1] == [1]
+        self.wants_few_shapes = bool(provider.batches)
+        is_batched = provider.batches and not self._one_at_a_time
+        self._batcher = Batcher(lambda batch: self.run(batch)[0], provider.batches) if is_batched else None
 
     def run(self, batch: np.ndarray, outputs: list[str] | None = None) -> list[np.ndarray]:
         if self._one_at_a_time and len(batch) > 1:
@@ -125,4 +140,8 @@ class Session:
 
     def predict(self, pixels: np.ndarray) -> np.ndarray:
         """A classifier's probabilities for one picture's pixels."""
-        return self.run(pixels[None])[0][0]
+        return self.predict_all([pixels])[0]
+
+    def predict_all(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """A CPU is quickest with one at a time, whose tensors stay in its cache."""
+        return self._batcher(pictures) if self._batcher else [self.run(pixels[None])[0][0] for pixels in pictures]

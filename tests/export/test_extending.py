@@ -131,7 +131,7 @@ def test_a_transformer_trains_and_exports_to_int8(trained, tmp_path, monkeypatch
     assert edge_train.train("album", **sources(trained["album"]), **options).metrics["mAP"] > 0.95
     (verdict,) = edge_export.export(tmp_path / "run", out=tmp_path / "bundle", quantize="int8", lean=True).verdicts
     assert verdict.passed
-    assert next(check.note for check in verdict.checks if check.comparison == "int8 kernels") == "12 run as int8"
+    assert verdict.int8_layers == 12
     full, int8 = (variant.size for variant in verdict.variants)
     assert int8 < 0.4 * full
     assert sorted(path.name for path in (tmp_path / "bundle").iterdir()) == [

@@ -24,4 +24,6 @@ __getattr__ = lazy_names(
 # Paddle 2.6 exports its own zlib symbols. Unless the real ones are bound first, the next decompression segfaults.
 zlib.decompress(zlib.compress(b"bind"))
 os.environ.setdefault("GLOG_minloglevel", "2")
+# Paddle 3 then saves the static models that paddle2onnx 1 converts, as a transformer's features on a CPU need.
+os.environ.setdefault("FLAGS_enable_pir_api", "0")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

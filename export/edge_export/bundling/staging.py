@@ -10,7 +10,7 @@ from pathlib import Path
 
 from edge_runtime.bundle import FORMAT, MANIFEST
 from edge_runtime.errors import EdgeError
-from edge_runtime.files import exclusive
+from edge_runtime.locks import exclusive
 from edge_runtime.tasks import TASKS
 
 _OUR_FILES = re.compile(

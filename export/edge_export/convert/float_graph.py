@@ -57,7 +57,8 @@ def to_fp16(wrapped: ir.Model) -> ir.Model:
     for graph in model.graphs():
         for value in graph.initializers.values():
             if (contents := array(value)) is not None and contents.dtype == np.float32:
-                value.const_value, value.dtype = ir.tensor(contents.astype(np.float16)), ir.DataType.FLOAT16
+                value.const_value = ir.tensor(contents.astype(np.float16))
+                value.type = ir.TensorType(ir.DataType.FLOAT16)  # A new one: the clone shares the old.
         for node in graph:
             if node.op_type == "Cast" and node.attributes.get_int("to") == ir.DataType.FLOAT:
                 node.attributes["to"] = ir.AttrInt64("to", ir.DataType.FLOAT16)

@@ -53,7 +53,7 @@ def described_beside(model: Path, steps_are_given: bool) -> Description:
     try:
         # As text throughout: labels such as `no` and `007` must stay what they are.
         record = yaml.load(read_text(file), yaml.BaseLoader)
-        answers = _answers(record.get("PostProcess") or {}, file)
+        answers = _answers(_mapping(record.get("PostProcess")), file)
         try:
             return answers.over(_steps(record["PreProcess"]["transform_ops"]))
         except NotImplementedError as error:
@@ -75,7 +75,7 @@ def described_beside(model: Path, steps_are_given: bool) -> Description:
 
 
 def _steps(steps: list[dict[str, Any]]) -> Description:
-    named = [(name, options or {}) for step in steps for name, options in step.items()]
+    named = [(name, _mapping(options)) for step in steps for name, options in step.items()]
     order = [name for name, _ in named if name not in _CHANGE_NOTHING]
     if order not in (["ResizeImage", "NormalizeImage"], ["ResizeImage", "CropImage", "NormalizeImage"]):
         raise NotImplementedError(" then ".join(order)[:200])
@@ -101,6 +101,11 @@ def _steps(steps: list[dict[str, Any]]) -> Description:
     )
 
 
+def _mapping(value: Any) -> dict[str, Any]:
+    """A step with no options is written as nothing, or as null."""
+    return {} if value in (None, "", "null", "~") else dict(value)
+
+
 def _shape(size: str | list[str]) -> tuple[int, int]:
     """PaddleClas writes the width first."""
     width, height = (size, size) if isinstance(size, str) else size
@@ -114,9 +119,9 @@ def triple(values: Any) -> Triple:
 
 def _answers(steps: dict[str, Any], file: Path) -> Description:
     name = steps.get("main_indicator") or next(iter(steps), "")
-    options = steps.get(name) or {}
+    options = _mapping(steps.get(name))
     task = "class" if name == "Topk" else "album" if name.endswith(("Attribute", "ThreshOutput")) else None
-    labels = made_distinct(options["label_list"], file) if options.get("label_list") else None
+    labels = made_distinct(options["label_list"], file) if isinstance(options.get("label_list"), list) else None
     if not labels and (listed := file.with_name(Path(options.get("class_id_map_file") or "-").name)).is_file():
         labels = read_labels(listed, may_repeat=True)
     threshold = options.get("threshold") if task == "album" else None

@@ -22,9 +22,10 @@ _PADDLE_3 = """{path}: is in Paddle 3's format. Convert it to ONNX, in an enviro
   paddle2onnx --model_dir {folder} --model_filename {program} --params_filename {weights} --save_file {onnx}"""
 _WEIGHTS_ALONE = """{path}: holds weights, but not the network. Save a static model where that is defined,
 and export it. In PaddleClas:
-  FLAGS_enable_pir_api=0 python tools/export_model.py -c CONFIG.yaml -o Global.pretrained_model={stem}
-In a script of your own, run with FLAGS_enable_pir_api=0:
+  python tools/export_model.py -c CONFIG.yaml -o Global.pretrained_model={stem}
+In a script of your own:
   network.set_state_dict(paddle.load({text!r}))
+  network.eval()
   paddle.jit.save(network, "inference", [paddle.static.InputSpec([None, 3, 224, 224])])"""
 
 

@@ -131,7 +131,7 @@ class Watcher:
             for hit in found:
                 if hit.width < MIN_AGE_FACE or not hit.shows_both_cheeks:
                     sightings.append(Sighting(hit.box(picture.size), None))
-                elif face := analyzer.estimate(picture, hit):
+                elif face := analyzer.estimate(picture, [hit])[0]:
                     sightings.append(Sighting(face.box, face.output))
         return _Result(
             tags, [replace(one, box=(one.box[0] + left, one.box[1] + top, *one.box[2:])) for one in sightings]

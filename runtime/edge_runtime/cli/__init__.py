@@ -1,13 +1,29 @@
 """edge-run."""
 
+from pkgutil import resolve_name
+
 import click
 
-from edge_runtime.cli import camera, device, library, photos
+_MODULES = {
+    **dict.fromkeys(("tag", "age", "classify"), "photos"),
+    **dict.fromkeys(("check", "bench"), "device"),
+    **dict.fromkeys(("scan", "gallery"), "library"),
+    "search": "search",
+    "watch": "camera",
+}
 
 
-@click.group(
-    commands=[photos.tag, photos.age, photos.classify, device.check, device.bench, *library.COMMANDS, camera.watch]
-)
+class _Commands(click.Group):
+    """Each is imported when it is called: a search should not wait for the picture libraries."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return resolve_name(f"{__name__}.{_MODULES[cmd_name]}:{cmd_name}") if cmd_name in _MODULES else None
+
+
+@click.group(cls=_Commands)
 @click.version_option(package_name="edge-album")
 def main() -> None:
     """Tag photos and estimate ages with a bundle."""

@@ -9,12 +9,11 @@ import click
 
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.bundle import PRECISIONS
-from edge_runtime.console import options, user_errors
-from edge_runtime.files import find_images
+from edge_runtime.console import options, printable, user_errors
+from edge_runtime.files import is_image_name, needs_the_extra, walk
 from edge_runtime.memory import keep_freed_memory
+from edge_runtime.pictures.extra_formats import REMEDY
 from edge_runtime.sessions import DEVICES, provider_of
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
 
 
 def _threshold(text: str) -> tuple[str, float]:
@@ -69,9 +68,15 @@ def expand(paths: Iterable[str]) -> Iterator[str]:
             yield path
             continue
         unreadable: list[OSError] = []
-        count = 0
-        for count, image in enumerate(find_images(path, unreadable.append), 1):  # noqa: B007
-            yield image
+        count = skipped = 0
+        for entry in (entry for _, files in walk(path, unreadable.append) for entry in files):
+            if is_image_name(entry.name):
+                count += 1
+                yield entry.path
+            else:
+                skipped += needs_the_extra(entry.name)
         yield from (error.filename for error in unreadable)
-        if not count:
-            click.echo(f"{path}: no pictures in this folder", err=True)
+        if skipped:
+            click.echo(printable(f"{path}: skipped {skipped} JPEG XL or RAW files, which need {REMEDY}"), err=True)
+        elif not count:
+            click.echo(printable(f"{path}: no pictures in this folder"), err=True)

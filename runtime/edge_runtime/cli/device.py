@@ -9,8 +9,8 @@ import click
 
 from edge_runtime.against import check_against
 from edge_runtime.analyzer import Analyzer
-from edge_runtime.cli.common import expand, json_option, with_analyzer
-from edge_runtime.console import table
+from edge_runtime.cli.common import expand, with_analyzer
+from edge_runtime.console import json_option, table
 from edge_runtime.errors import EdgeError
 from edge_runtime.parity.checks import more_needed
 from edge_runtime.tasks.age import AGE

@@ -10,8 +10,8 @@ import click
 from PIL import Image
 
 from edge_runtime.analyzer import Analyzer
-from edge_runtime.cli.common import expand, json_option, threshold_option, with_analyzer
-from edge_runtime.console import options, printable
+from edge_runtime.cli.common import expand, threshold_option, with_analyzer
+from edge_runtime.console import json_option, options, printable
 from edge_runtime.pictures.decoding import decode, long_side
 from edge_runtime.pictures.drawing import annotate, save_new
 from edge_runtime.results import Result

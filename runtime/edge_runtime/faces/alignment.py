@@ -41,8 +41,8 @@ def cut_frame(picture: Picture, frame: Frame, size: int) -> Image.Image:
     """The frame's content as a square image, black where it leaves the picture."""
     # Pillow's warp does not antialias: warp at about the source's resolution, and let the resize do it.
     side = max(size, round(abs(frame.edge) * picture.scale))
-    x, y = picture.scale, picture.image.height / picture.size[1]
-    step, corner = frame.edge / side, frame.corner
-    matrix = (step.real * x, -step.imag * x, corner.real * x, step.imag * y, step.real * y, corner.imag * y)
+    points = frame.corner + frame.edge / side * np.array([0, 1, 1j])
+    corner, right, down = picture.located(np.c_[points.real, points.imag])
+    matrix = np.c_[right - corner, down - corner, corner].ravel().tolist()
     warped = picture.image.transform((side, side), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
     return warped.resize((size, size), Image.Resampling.BILINEAR)

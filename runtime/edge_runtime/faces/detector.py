@@ -1,6 +1,6 @@
 """Finding faces with YuNet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -20,7 +20,11 @@ MIN_FACE = 20
 _CLOSE_UP_SIDE = 160
 # Below this width in the searched picture, landmarks are too coarse, and the face is looked at again more closely.
 _COARSE_FACE = 48
-_CANDIDATE_SCORE = 0.45
+_CANDIDATE_SCORE, _HOPEFUL_SCORE = 0.45, 0.75
+# In face widths from its centre: room for the second look, and for the frame that this finds.
+_MARGIN = 1.75
+# For a device that wants few shapes: the close-up, a camera's frame and a photo, either way up.
+_FIXED_SIDES = (_CLOSE_UP_SIDE, 384, 736, SEARCH_SIDE)
 _SECOND_LOOK_SIDE = 128
 _MAX_OVERLAP = 0.3
 _STRIDES = (8, 16, 32)
@@ -54,10 +58,13 @@ class Detection:
         return left, top, right - left, bottom - top
 
     def overlap(self, other: "Detection") -> float:
-        """Intersection over union."""
-        common = np.minimum(self.points[1], other.points[1]) - np.maximum(self.points[0], other.points[0])
-        shared = common.clip(0).prod()
-        return float(shared / (sum((d.points[1] - d.points[0]).prod() for d in (self, other)) - shared))
+        return float(_overlaps(self.points[:2], other.points[None, :2])[0])
+
+
+def _overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Intersection over union. A box is its two corners."""
+    shared = (np.minimum(box[1], others[:, 1]) - np.maximum(box[0], others[:, 0])).clip(0).prod(axis=1)
+    return shared / ((box[1] - box[0]).prod() + (others[:, 1] - others[:, 0]).prod(axis=1) - shared)
 
 
 class Detector:
@@ -65,64 +72,84 @@ class Detector:
         self._session = session
 
     def find(self, picture: Picture, crop_size: int, side: int = SEARCH_SIDE) -> tuple[list[Detection], Picture]:
-        """The faces, largest first, and the picture with enough pixels to cut each at `crop_size`."""
+        """The faces, largest first, and a part of the picture with enough pixels to cut each at `crop_size`."""
         searched = min(1.0, like_a_photo(side)(*picture.size))
-        whole = (0, 0, *picture.size)
-        found = self._search(picture, whole, searched)
+        picture, whole = picture.at_scale(searched), np.array([(0, 0), picture.size])
+        seen = replace(picture, image=_view(picture, whole, searched))
+        found = self._search(seen, whole, searched)
         if (close_up := like_a_photo(_CLOSE_UP_SIDE)(*picture.size)) < searched:
-            large = [face for face in self._search(picture, whole, close_up) if face.width * close_up > _COARSE_FACE]
+            large = [face for face in self._search(seen, whole, close_up) if face.width * close_up > _COARSE_FACE]
             found = _suppress(found + large)
         found = [face for face in found if face.width >= MIN_FACE]
         coarse = [face for face in found if face.width * searched < _COARSE_FACE]
         clear = [face for face in found if face.width * searched >= _COARSE_FACE and face.score >= MIN_SCORE]
-        picture = picture.at_scale(max((face.frame.scale_for(crop_size) for face in coarse + clear), default=0))
-        confirmed = [closer for face in coarse if (closer := self._second_look(picture, face))]
+        if _scale_for(coarse, crop_size) > picture.scale:  # Most doubtful ones are nothing, and not worth a decode.
+            coarse = [f for f in coarse if f.score >= MIN_SCORE or self._second_look(picture, f, _HOPEFUL_SCORE)]
+        if faces := coarse + clear:
+            corners = np.concatenate([_around(face, picture, _MARGIN) for face in faces]) / picture.size
+            left, top, right, bottom = np.r_[corners.min(axis=0), corners.max(axis=0)].tolist()
+            picture = picture.at_scale(_scale_for(faces, crop_size), (left, top, right, bottom))
+        confirmed = [closer for face in coarse if (closer := self._second_look(picture, face, MIN_SCORE))]
         return sorted(_suppress(clear + confirmed), key=lambda face: -face.width), picture
 
-    def _second_look(self, picture: Picture, face: Detection) -> Detection | None:
-        centre = face.points[:2].mean(axis=0)
-        (left, top), (right, bottom) = np.clip(
-            [centre - 1.25 * face.width, centre + 1.25 * face.width], 0, picture.size
-        )
-        if min(right - left, bottom - top) < 1:
+    def _second_look(self, picture: Picture, face: Detection, min_score: float) -> Detection | None:
+        if np.ptp(region := _around(face, picture, 1.25), axis=0).min() < 1:
             return None
-        closer = self._search(picture, (left, top, right, bottom), _SECOND_LOOK_SIDE / (2.5 * face.width))
+        closer = self._search(picture, region, _SECOND_LOOK_SIDE / (2.5 * face.width))
         same = [other for other in closer if other.overlap(face) > _MAX_OVERLAP]
-        return next((other for other in [*same, face] if other.score >= MIN_SCORE), None)
+        return next((other for other in same if other.score >= min_score), face if face.score >= MIN_SCORE else None)
 
-    def _search(self, picture: Picture, region: tuple[float, ...], scale: float) -> list[Detection]:
-        """Candidates in a region (left, top, right, bottom) of the full-size picture, looked at at `scale`."""
-        corners = np.reshape(region, (2, 2))
-        extent = corners[1] - corners[0]
-        width, height = np.maximum(1, np.round(extent * scale)).astype(int).tolist()
-        left, top, right, bottom = (corners / picture.size * picture.image.size).ravel().tolist()
-        image = picture.image.resize((width, height), Image.Resampling.BILINEAR, (left, top, right, bottom))
+    def _search(self, picture: Picture, region: np.ndarray, scale: float) -> list[Detection]:
+        """Candidates between two corners in the full-size picture, looked at at `scale`."""
+        image = _view(picture, region, scale)
         return [
-            Detection(face.score, face.points * extent / (width, height) + corners[0])
+            Detection(face.score, face.points * (region[1] - region[0]) / image.size + region[0])
             for face in self.detect(np.asarray(image), _CANDIDATE_SCORE)
         ]
 
     def detect(self, rgb: np.ndarray, min_score: float = MIN_SCORE) -> list[Detection]:
         """One pass over the pixels as they are, best face first."""
         height, width = rgb.shape[:2]
-        batch = np.zeros((1, 3, -(-height // 32) * 32, -(-width // 32) * 32), np.float32)
+        batch = np.zeros((1, 3, self._padded(height), self._padded(width)), np.float32)
         batch[0, :, :height, :width] = rgb.transpose(2, 0, 1)[::-1]
-        outputs = self._session.run(batch, _OUTPUTS)
-        found = []
+        outputs, scores, points = self._session.run(batch, _OUTPUTS), [], []
         for level, stride in enumerate(_STRIDES):
             face, anything, boxes, landmarks = (output[0] for output in outputs[4 * level : 4 * level + 4])
-            scores = np.sqrt(face.clip(0, 1) * anything.clip(0, 1)).ravel()
-            for index in np.flatnonzero(scores >= min_score):
-                cell = divmod(index, batch.shape[3] // stride)[::-1]
-                centre, half = boxes[index, :2], np.exp(boxes[index, 2:]) / 2
-                points = np.vstack([centre - half, centre + half, landmarks[index].reshape(5, 2)])
-                found.append(Detection(float(scores[index]), (points + cell) * stride))
-        return _suppress(found)
+            own = np.sqrt(face.clip(0, 1) * anything.clip(0, 1)).ravel()
+            hits = np.flatnonzero(own >= min_score)
+            cells = np.stack(np.divmod(hits, batch.shape[3] // stride)[::-1], axis=1)
+            centre, half = boxes[hits, None, :2], np.exp(boxes[hits, None, 2:]) / 2
+            shapes = np.concatenate([centre - half, centre + half, landmarks[hits].reshape(-1, 5, 2)], axis=1)
+            scores += own[hits].tolist()
+            points += list((shapes + cells[:, None]) * stride)
+        return _suppress(list(map(Detection, scores, points)))
+
+    def _padded(self, side: int) -> int:
+        if not self._session.wants_few_shapes:
+            return -(-side // 32) * 32
+        return next((fixed for fixed in _FIXED_SIDES if fixed >= side), -(-side // SEARCH_SIDE) * SEARCH_SIDE)
+
+
+def _scale_for(faces: list[Detection], crop_size: int) -> float:
+    return min(1, max((face.frame.scale_for(crop_size) for face in faces), default=0))
+
+
+def _around(face: Detection, picture: Picture, widths: float) -> np.ndarray:
+    """The corners of a square that reaches that far from the face's centre, as far as the picture goes."""
+    centre = face.points[:2].mean(axis=0)
+    return np.clip([centre - widths * face.width, centre + widths * face.width], 0, picture.size)
+
+
+def _view(picture: Picture, region: np.ndarray, scale: float) -> Image.Image:
+    width, height = np.maximum(1, np.round((region[1] - region[0]) * scale)).astype(int).tolist()
+    left, top, right, bottom = picture.located(region).clip(0, picture.image.size).ravel().tolist()
+    return picture.image.resize((width, height), Image.Resampling.BILINEAR, (left, top, right, bottom))
 
 
 def _suppress(found: list[Detection]) -> list[Detection]:
-    kept: list[Detection] = []
-    for face in sorted(found, key=lambda face: -face.score):
-        if all(face.overlap(other) <= _MAX_OVERLAP for other in kept):
-            kept.append(face)
+    found, kept = sorted(found, key=lambda face: -face.score), []
+    boxes, left = np.array([face.points[:2] for face in found]), np.arange(len(found))
+    while len(left):
+        kept.append(found[left[0]])
+        left = left[1:][_overlaps(boxes[left[0]], boxes[left[1:]]) <= _MAX_OVERLAP]
     return kept

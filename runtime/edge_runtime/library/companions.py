@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
-from edge_runtime.files import is_image_name
+from edge_runtime.files import is_image_name, needs_the_extra
 from edge_runtime.library.rdf import Packet, XmpError
 from edge_runtime.library.videos import is_video_name
 
@@ -49,7 +49,7 @@ class Listing:
         return [other for other in self._by_stem.get(name.rpartition(".")[0], ()) if other != name]
 
     def belongs_to_a_raw(self, name: str) -> bool:
-        return not all(map(is_image_name, self.rivals(name)))
+        return any(needs_the_extra(other) or not is_image_name(other) for other in self.rivals(name))
 
     def companions(self, name: str) -> list[str]:
         """Those that exist, the one that counts most first."""

@@ -10,11 +10,12 @@ from PIL import Image
 
 from edge_runtime.console import progress_bar
 from edge_runtime.errors import ImageError
-from edge_runtime.files import GALLERY_MARKER, exclusive, write_atomically
+from edge_runtime.files import GALLERY_MARKER, write_atomically
 from edge_runtime.library.index import LibraryError, StrPath
 from edge_runtime.library.pages import key_of, pages
 from edge_runtime.library.query import Photo, search
 from edge_runtime.library.records import Item
+from edge_runtime.locks import exclusive
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.pictures.decoding import like_a_photo
 

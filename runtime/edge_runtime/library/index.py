@@ -13,7 +13,7 @@ from operator import ge
 from pathlib import Path
 
 from edge_runtime.errors import EdgeError
-from edge_runtime.files import exclusive
+from edge_runtime.locks import exclusive
 
 VERSION = 2
 StrPath = str | os.PathLike[str]

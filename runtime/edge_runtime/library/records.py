@@ -14,7 +14,8 @@ from edge_runtime.library import dates
 from edge_runtime.library.embedded import Embedded
 from edge_runtime.library.index import SCORE_TYPE, digest_of
 from edge_runtime.library.videos import is_video_name, read_clip, video_digest
-from edge_runtime.pictures.decoding import Need, Picture, decode, open_image, read_file
+from edge_runtime.pictures.decoding import Need, Picture, decode, read_file
+from edge_runtime.pictures.opening import open_image
 from edge_runtime.tasks.album import ALBUM
 
 Record = dict[str, Any]
@@ -34,11 +35,11 @@ class Item:
         return is_video_name(self.path.name)
 
     @cached_property
-    def _data(self) -> bytes:
+    def data(self) -> bytes:
         return read_file(self.path)
 
     def digest(self) -> bytes:
-        return video_digest(self.path) if self.is_video else digest_of(self._data)
+        return video_digest(self.path) if self.is_video else digest_of(self.data)
 
     def circumstances(self, companions: Sequence[Path]) -> Record:
         """The columns that its name and the files beside it have a say in."""
@@ -46,7 +47,7 @@ class Item:
             if self.is_video:
                 created = read_clip(self.path, lambda *_: 1, 0).created
                 return {"taken": dates.taken(self.path, companions, None, created), "turn": None}
-            embedded = Embedded(open_image(self._data), self._data)
+            embedded = Embedded(open_image(self.data), self.data)
         except Exception:  # Decoding it will say what is wrong.
             return {"taken": None, "turn": None}
         return {"taken": dates.taken(self.path, companions, embedded), "turn": dates.turn(companions, embedded)}
@@ -54,7 +55,7 @@ class Item:
     def pictures(self, need: Need, turn: int | None, count: int = 5) -> tuple[list[Picture], float | None]:
         """The photo, or some of the video's frames and its length."""
         if not self.is_video:
-            return [decode(self._data, need, turn=turn)], None
+            return [decode(self.data, need, turn=turn)], None
         clip = read_clip(self.path, need, count)
         return clip.frames, clip.seconds
 
@@ -78,13 +79,17 @@ class Examiner:
         )
         if not tags and not faces:
             return known
-        pictures, duration = item.pictures(analyzer.need(tags=tags, faces=faces), turn)
+        if item.is_video:
+            pictures, duration = item.pictures(analyzer.need(tags=tags, faces=faces), turn)
+        else:
+            pictures, duration = [analyzer.look(item.data, tags=tags, faces=faces, turn=turn)], None
+        answers = [analyzer.answer(ALBUM, picture) for picture in pictures] if tags else []
         record = known | {"width": pictures[0].size[0], "height": pictures[0].size[1], "duration": duration}
         if tags:
             # Of a video, the second-best frame counts: one alone is too often a mistake.
-            frames = np.sort([list(analyzer.answer(ALBUM, picture).scores.values()) for picture in pictures], axis=0)
+            frames = np.sort([list(answer.scores.values()) for answer in answers], axis=0)
             record |= {"tagger": self.tagger, "scores": frames[-2:][0].astype(SCORE_TYPE).tobytes()}
         if faces:
-            found = [face.to_json() for face in analyzer.faces_in_picture(pictures[0])]
+            found = [face.to_json() for face in analyzer.faces_in_picture(pictures[0], *answers[:1])]
             record |= {"estimator": self.estimator, "faces": json.dumps(found)}
         return record

@@ -45,7 +45,7 @@ class ScanCounts:
     failed: int = 0
     moved: int = 0
     skipped: int = 0
-    """RAW files, videos without the camera extra, and all else that is no picture. Sidecars are not counted."""
+    """RAW files and videos without their extras, and all else that is no picture. Sidecars are not counted."""
     unavailable: list[str] = field(default_factory=list)
     """Folders that are unreadable or seem unmounted. Their photos stay in the index."""
 

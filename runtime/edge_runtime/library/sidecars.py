@@ -10,14 +10,15 @@ from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
-from edge_runtime.files import walk, write_atomically
+from edge_runtime.files import needs_the_extra, walk, write_atomically
 from edge_runtime.library import xmp
 from edge_runtime.library.companions import MAX_SIDECAR_BYTES, Listing, read_sidecar
 from edge_runtime.library.embedded import Embedded
 from edge_runtime.library.index import StrPath, stamp_of, writing
 from edge_runtime.library.query import Query, select
 from edge_runtime.library.rdf import Element, Packet, XmpError
-from edge_runtime.pictures.decoding import open_image, read_file
+from edge_runtime.pictures.decoding import read_file
+from edge_runtime.pictures.opening import open_image
 
 # Part of each sidecar's recorded state, so that those with fewer of the photo's fields are written again.
 _CONTENTS = "tags, keywords and fields"
@@ -40,9 +41,9 @@ def write_sidecars(
     with writing(index) as database:
         if remove:
             return list(_remove_all(Path(folder).resolve(), dry_run))
-        rows = [
-            (Path(row.path), row.id, row.tags) for row in select(database, Query(folder=folder)) if row.duration is None
-        ]
+        # A RAW file's sidecar holds its development, and we could not repeat all of the file's own metadata there.
+        found = select(database, Query(folder=folder))
+        rows = [(Path(r.path), r.id, r.tags) for r in found if r.duration is None and not needs_the_extra(r.path)]
         for parent, neighbours in groupby(sorted(rows, key=lambda row: row[0].parent), lambda row: row[0].parent):
             listing = _listing(parent, dry_run)
             for photo, key, tags in (row for row in neighbours if row[0].exists()):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from edge_runtime.errors import ImageError
 
 
-def _boxes(data: bytes, start: int, end: int) -> Iterator[tuple[bytes, int, int]]:
+def boxes(data: bytes, start: int, end: int) -> Iterator[tuple[bytes, int, int]]:
     """Each one's kind, and where its contents start and end."""
     while start + 8 <= min(end, len(data)):
         length, header = int.from_bytes(data[start : start + 4]) or end - start, 8
@@ -18,7 +18,7 @@ def _boxes(data: bytes, start: int, end: int) -> Iterator[tuple[bytes, int, int]
 
 def check_whole(data: bytes) -> None:
     """libheif paints the missing part of a half-copied file green, and its thumbnail comes first in the file."""
-    for kind, _, end in _boxes(data, 0, len(data)):
+    for kind, _, end in boxes(data, 0, len(data)):
         if kind in (b"meta", b"mdat"):
             check_payload(data, end)
 
@@ -34,13 +34,13 @@ def _main_properties(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Not those of a thumbnail or a gain map."""
 
     def inside(start: int, end: int) -> dict[bytes, tuple[int, int]]:
-        return {kind: (first, last) for kind, first, last in _boxes(data, start, end)}
+        return {kind: (first, last) for kind, first, last in boxes(data, start, end)}
 
     start, end = inside(0, len(data)).get(b"meta", (0, 0))
     if not (meta := inside(start + 4, end)).keys() >= {b"pitm", b"iprp"}:
         return
     main, groups = int.from_bytes(data[meta[b"pitm"][0] + 4 : meta[b"pitm"][1]]), inside(*meta[b"iprp"])
-    properties, (position, end) = list(_boxes(data, *groups[b"ipco"])), groups[b"ipma"]
+    properties, (position, end) = list(boxes(data, *groups[b"ipco"])), groups[b"ipma"]
     id_size, index_size, position = 4 if data[position] else 2, 1 + (data[position + 3] & 1), position + 8
     while position + id_size < end:
         item, first = int.from_bytes(data[position : position + id_size]), position + id_size + 1

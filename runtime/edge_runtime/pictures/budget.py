@@ -3,6 +3,7 @@
 import functools
 import os
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from edge_runtime.parallel import cgroup_limits
 _RESERVED = 150 << 20
 # Several pictures together take no more than this share of the rest. One alone may take it all.
 _SHARED = 0.5
+# And decoded pictures are kept, in case more of their pixels are needed, within this share.
+_KEPT = 0.125
 
 
 def available_memory(root: Path = Path("/")) -> int:
@@ -26,6 +29,16 @@ def available_memory(root: Path = Path("/")) -> int:
 class Budget:
     def __init__(self, total: int) -> None:
         self.total, self._used, self._changed, self._door = total, 0, threading.Condition(), threading.Lock()
+        self._kept: dict[int, int] = {}
+
+    def may_keep(self, thing: object, cost: int) -> bool:
+        """If so, it counts until it is freed. Nobody waits for that."""
+        with self._changed:
+            if sum(self._kept.copy().values()) + cost > _KEPT * self.total:
+                return False
+            self._kept[id(thing)] = cost
+        weakref.finalize(thing, self._kept.pop, id(thing), None)
+        return True
 
     @contextmanager
     def holding(self, cost: int) -> Iterator[None]:

@@ -1,26 +1,26 @@
 """From a file, bytes, a Pillow image or an array to an upright sRGB picture, no larger than the job needs."""
 
-import io
 import math
 import os
 import stat
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
-from PIL.ImageFile import ImageFile
-from PIL.JpegImagePlugin import JpegImageFile
 
 from edge_runtime.errors import ImageError, PassingFault
-from edge_runtime.pictures import boxes, colour, hdr, jpeg, png
+from edge_runtime.pictures import boxes, colour, extra_formats, hdr
 from edge_runtime.pictures.arrays import Pixels
 from edge_runtime.pictures.budget import decoding_budget
-from edge_runtime.pictures.orientation import SIDEWAYS, upright
+from edge_runtime.pictures.opening import open_image, preview, scaled, unwrapped
+from edge_runtime.pictures.orientation import SIDEWAYS, WHOLE, Edges, moved, upright
 
 _SUFFIXES = ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo .png .tif .tiff .webp"
-IMAGE_SUFFIXES = frozenset(_SUFFIXES.split())
+IMAGE_SUFFIXES = frozenset(_SUFFIXES.split()) | (extra_formats.SUFFIXES if extra_formats.ARE_READ else frozenset())
 MAX_FILE_BYTES = 1 << 30
 MAX_DECODED_PIXELS = 210_000_000
 # The longest shape of an ordinary picture, and how many of those a longer one counts as at most.
@@ -28,7 +28,6 @@ _ORDINARY, _MOST_PHOTOS = 2.4, 8
 # Pillow holds four bytes for each pixel. These decoders hold their own copies too.
 _BYTES_A_PIXEL = {"HEIF": 10, "AVIF": 12, "WEBP": 16}
 _BAND_ROWS = 256
-_PILLOW_FORMATS = ("PNG", "WEBP", "AVIF", "TIFF", "GIF", "BMP")
 
 
 # x, y, width and height.
@@ -63,25 +62,61 @@ class Picture:
     exif: Image.Exif
     source: bytes | Image.Image
     turn: int | None = None
+    edges: Edges = WHOLE
+    """The part of the picture that `image` shows."""
+    decoded: Image.Image | None = field(default=None, repr=False)
+    """All of it, as the decoder gave it, if it was asked for and there was room."""
 
     @property
     def scale(self) -> float:
-        return self.image.width / self.size[0]
+        return self.image.width / (self.edges[2] - self.edges[0]) / self.size[0]
 
-    def at_scale(self, scale: float) -> "Picture":
-        """This picture with at least that fraction of its full size, decoded again only if need be."""
-        return self if self.scale >= min(scale, 1) else decode(self.source, lambda *_: scale, turn=self.turn)
+    def located(self, points: np.ndarray) -> np.ndarray:
+        """From x and y in the full-size picture to those in `image`."""
+        corner, far = np.reshape(self.edges, (2, 2))
+        return (points / self.size - corner) / (far - corner) * self.image.size
+
+    def at_scale(self, scale: float, edges: Edges = WHOLE) -> "Picture":
+        """This whole picture, if it has that fraction of its full size. Or else that part of it, which has."""
+        if self.scale >= min(scale, 1) - 1e-6:
+            return self
+        with _as_image_error():
+            return _decode(self.source, _Job(lambda *_: scale, turn=self.turn, edges=edges, keep=True), self.decoded)
 
 
-def decode(source: Source, need: Need | None = None, *, shortcuts: bool = True, turn: int | None = None) -> Picture:
+@dataclass(frozen=True)
+class _Job:
+    need: Need | None
+    shortcuts: bool = True
+    turn: int | None = None
+    glance: Need | None = None
+    keep: bool = False
+    edges: Edges = WHOLE
+
+
+def decode(
+    source: Source,
+    need: Need | None = None,
+    *,
+    shortcuts: bool = True,
+    turn: int | None = None,
+    glance: Need | None = None,
+    keep: bool = False,
+) -> Picture:
     """Read a picture, at full size without `need`. Raises ImageError.
 
-    `shortcuts` allows embedded previews and partial reading of progressive JPEGs. `turn` is an EXIF orientation to
-    apply after the picture's own.
+    `shortcuts` allows embedded previews and partial reading of progressive JPEGs, and a preview need only meet
+    `glance`. `turn` is an EXIF orientation to apply after the picture's own. `keep` says that `at_scale` may follow.
     """
-    source = contents(source)
+    data = contents(source)
+    with _as_image_error():
+        return _decode(unwrapped(data) if isinstance(data, bytes) else data, _Job(need, shortcuts, turn, glance, keep))
+
+
+@contextmanager
+def _as_image_error() -> Iterator[None]:
     try:
-        return _decode(source, need, shortcuts, turn)
+        yield
     except ImageError:
         raise
     except MemoryError:
@@ -125,38 +160,69 @@ def read_file(path: Path) -> bytes:
         raise ImageError(f"cannot read the file: {getattr(error, 'strerror', error)}") from None
 
 
-def _decode(source: bytes | Image.Image, need: Need | None, shortcuts: bool, turn: int | None) -> Picture:
-    original = image = open_image(source) if isinstance(source, bytes) else source
-    has_boxes = isinstance(source, bytes) and source[4:8] == b"ftyp"
-    # libheif crops by itself.
-    crop = boxes.crop_box(source, image.size) if isinstance(source, bytes) and image.format == "AVIF" else None
+def _decode(source: bytes | Image.Image, job: _Job, decoded: Image.Image | None = None) -> Picture:
+    data = source if isinstance(source, bytes) else b""
+    original = image = decoded or (open_image(source) if isinstance(source, bytes) else source)
+    crop = boxes.crop_box(data, image.size) if image.format == "AVIF" else None  # libheif crops by itself.
     width, height = (crop[2] - crop[0], crop[3] - crop[1]) if crop else original.size
-    fraction = min(1.0, need(width, height)) if need else 1.0
-    wanted = (math.ceil(width * fraction - 1e-6), math.ceil(height * fraction - 1e-6))
-    # A progressive JPEG holds all its coefficients in memory, at any scale.
-    coefficients = width * height if original.info.get("progressive") else 0
-    if isinstance(source, bytes) and coefficients <= MAX_DECODED_PIXELS:
-        image = _cheapest(source, original, wanted, shortcuts)
-    if max(coefficients, image.width * image.height) > MAX_DECODED_PIXELS:
-        raise ImageError(f"the picture is too large: {width} × {height} exceeds {MAX_DECODED_PIXELS:,} pixels")
-    cost = 4 * coefficients + image.width * image.height * _BYTES_A_PIXEL.get(image.format or "", 5)
-    with decoding_budget().holding(cost if isinstance(source, bytes) else 0):
+    wanted, rows, cost = _wanted(job.need, width, height), original.height, 0
+    if is_new := bool(data) and decoded is None:
+        # A progressive JPEG holds all its coefficients in memory, at any scale.
+        if (coefficients := width * height if original.info.get("progressive") else 0) <= MAX_DECODED_PIXELS:
+            image, rows = _cheapest(data, original, job, (width, height))
+        if max(coefficients, image.width * rows) > MAX_DECODED_PIXELS:
+            raise ImageError(f"the picture is too large: {width} × {height} exceeds {MAX_DECODED_PIXELS:,} pixels")
+        cost = 4 * coefficients + image.width * image.height * _BYTES_A_PIXEL.get(image.format or "", 5)
+    with decoding_budget().holding(cost) if cost else nullcontext():
         image.load()
         exif = _exif(original)  # After loading: a PNG's may follow its pixels, and a TIFF turns itself upright.
-        profile, image = original.info.get("icc_profile"), _reduced(image.crop(crop) if crop else image, wanted)
+        whole, turns = crop or (0, 0, image.width, rows), (exif.get(ExifTags.Base.Orientation), job.turn)
+        factor = max(1, min((whole[2] - whole[0]) // wanted[0], (whole[3] - whole[1]) // wanted[1]))
+        # A JPEG is quick to decode again, and the others are not.
+        is_worth_keeping = job.keep and is_new and factor > 1 and image.format != "JPEG" and rows >= height
+        if is_worth_keeping and decoding_budget().may_keep(image, 4 * image.width * image.height):
+            decoded = image
+        box, edges = _part(whole, _stored(job.edges, turns))
+        profile, image = original.info.get("icc_profile"), _reduced(image, box, factor)
         del original  # The full size is freed before the next picture's turn.
     image = colour.to_srgb(image, profile)
-    if isinstance(source, bytes) and has_boxes and not profile and (coded := boxes.coded_colour(source)):
+    if data[4:8] == b"ftyp" and not profile and (coded := boxes.coded_colour(data)):
         image = hdr.from_coded(image, *coded)
-    for orientation in (exif.get(ExifTags.Base.Orientation), turn):
-        image = upright(image, orientation)
+    for orientation in turns:
+        image, edges = upright(image, orientation), moved(edges, orientation)
         width, height = (height, width) if orientation in SIDEWAYS else (width, height)
-    return Picture(image, (width, height), exif, source, turn)
+    return Picture(image, (width, height), exif, source, job.turn, edges, decoded)
 
 
-def _reduced(image: Image.Image, wanted: tuple[int, int]) -> Image.Image:
+def _wanted(need: Need | None, width: int, height: int) -> tuple[int, int]:
+    fraction = min(1.0, need(width, height)) if need else 1.0
+    return max(1, math.ceil(width * fraction - 1e-6)), max(1, math.ceil(height * fraction - 1e-6))
+
+
+def _cheapest(data: bytes, original: Image.Image, job: _Job, size: tuple[int, int]) -> tuple[Image.Image, int]:
+    """The image that serves the job for the least work, still undecoded, and how many rows the whole of it has."""
+    if job.shortcuts and (small := preview(data, original, _wanted(job.glance or job.need, *size))):
+        return small, small.height
+    is_part = job.edges != WHOLE and original.format == "JPEG"
+    depth = _stored(job.edges, (_exif(original).get(ExifTags.Base.Orientation), job.turn))[3] if is_part else 1
+    return scaled(data, original, _wanted(job.need, *size), job.shortcuts, depth)
+
+
+def _stored(edges: Edges, turns: tuple[int | None, int | None]) -> Edges:
+    return moved(moved(edges, turns[1], back=True), turns[0], back=True)
+
+
+def _part(whole: Box, edges: Edges) -> tuple[Box, Edges]:
+    """The whole pixels that hold those edges, as left, top, right and bottom, and the edges that they have."""
+    corner, extent = np.tile(whole[:2], 2), np.tile(np.subtract(whole[2:], whole[:2]), 2)
+    box = np.r_[np.floor(edges[:2] * extent[:2]), np.ceil(edges[2:] * extent[2:])].clip(0, extent).astype(int)
+    return tuple((box + corner).tolist()), tuple((box / extent).tolist())
+
+
+def _reduced(image: Image.Image, box: Box, factor: int) -> Image.Image:
     """In 8 bits. Converting a pixel format copies the picture, so a large one is done a band at a time."""
-    if (factor := min(image.width // wanted[0], image.height // wanted[1])) <= 1:
+    image = image if box == (0, 0, *image.size) else image.crop(box)
+    if factor == 1:
         return colour.to_8bit(image)
     if image.mode in ("L", "RGB", "CMYK", "I", "F") and not image.has_transparency_data:
         return colour.to_8bit(image.reduce(factor))
@@ -173,40 +239,3 @@ def _exif(image: Image.Image) -> Image.Exif:
         return image.getexif()
     except (SyntaxError, ValueError):
         return Image.Exif()  # Broken metadata does not spoil the pixels.
-
-
-def open_image(data: bytes) -> ImageFile:
-    """Read the header and the metadata, and no pixels yet."""
-    if not data:
-        raise ImageError("the file is empty")
-    if data.startswith(jpeg.START):
-        return jpeg.open_jpeg(data)
-    if data[4:8] == b"ftyp":
-        boxes.check_whole(data)
-        if b"avif" not in data[8 : int.from_bytes(data[:4])] and data[8:12] != b"avis":
-            import pillow_heif  # Only libraries that hold HEIC files pay for loading it.
-
-            pillow_heif.options.DECODE_THREADS = 1  # Photos are already decoded in parallel.
-            return pillow_heif.HeifImageFile(io.BytesIO(data))
-    elif data[8:12] == b"WEBP":
-        boxes.check_payload(data, 8 + int.from_bytes(data[4:8], "little"))
-    elif data.startswith(png.SIGNATURE):
-        data = png.with_plain_text(data)
-    return Image.open(io.BytesIO(data), formats=_PILLOW_FORMATS)
-
-
-def _cheapest(data: bytes, original: Image.Image, wanted: tuple[int, int], shortcuts: bool) -> Image.Image:
-    """The image, still undecoded where possible, that gives `wanted` pixels for the least work."""
-    if isinstance(original, JpegImageFile):
-        if not jpeg.has_end(data):
-            return jpeg.open_jpeg(jpeg.completed(data, original), wanted)
-        if shortcuts:
-            if preview := jpeg.large_preview(data, original, wanted):
-                return preview
-            at_an_eighth = original.width >= 8 * wanted[0] and original.height >= 8 * wanted[1]
-            if original.info.get("progressive") and at_an_eighth and (partial := jpeg.dc_scans(data)):
-                return jpeg.open_jpeg(partial, wanted)
-        original.draft(None, wanted)
-    elif shortcuts:
-        original.draft(None, wanted)  # For HEIC: a thumbnail that is a scaled copy of the picture.
-    return original

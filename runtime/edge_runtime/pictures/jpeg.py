@@ -18,6 +18,9 @@ from edge_runtime.pictures.budget import decoding_budget
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 _BASELINE, _END, _SCAN, _QUANTIZATION = 0xC0, 0xD9, 0xDA, 0xDB
+_FRAMES = (_BASELINE, 0xC1, 0xC2)
+# For each reduction, the last term in zigzag order that counts, and how many of its bits may be missing.
+_LAST_TERM, _MOST_BITS_LEFT = {8: 0, 4: 5}, 2
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 _APP2, _MPF, _MPF_ENTRIES = 0xE2, b"MPF\0", 0xB002
 _LARGE_THUMBNAILS = range(0x010001, 0x010006)
@@ -88,28 +91,39 @@ def completed(data: bytes, image: JpegImageFile) -> bytes:
     raise ImageError("the file is cut short")
 
 
-def dc_scans(data: bytes) -> bytes | None:
-    """A progressive JPEG without its AC scans, which a decode at 1/8 scale reads only to throw away."""
-    segments = list(_segments(data))
+def first_scans(data: bytes, step: int) -> bytes | None:
+    """A progressive JPEG without the scans that a decode at 1/8 or 1/4 scale reads only to throw most of them away.
+
+    At 1/8 those are all its AC scans. At 1/4 they are the higher frequencies, and the last bits of the lowest.
+    """
+    segments, parts, last = list(_segments(data)), [START], _LAST_TERM[step]
     if not segments or segments[-1].marker != _END:
         return None
-    parts = [START]
     for segment, following in pairwise(segments):
+        first_term, _, bits = data[segment.body_end - 3 : segment.body_end]
         if segment.marker == _QUANTIZATION:
-            parts.append(_without_ac_steps(data[segment.start : segment.body_end]))
-        elif segment.marker != _SCAN or data[segment.body_end - 3] == 0:  # a scan's first coefficient
+            parts.append(_unsmoothed(data[segment.start : segment.body_end]))
+        elif segment.marker != _SCAN or first_term == 0 or (first_term <= last and not bits >> 4):
+            if segment.marker == _SCAN and first_term and bits > _MOST_BITS_LEFT:
+                return None
             parts.append(data[segment.start : following.start])
     return b"".join([*parts, END])
 
 
-def _without_ac_steps(segment: bytes) -> bytes:
-    """libjpeg blurs a picture whose AC scans are missing, slowly, unless their quantization steps are zero."""
+def _unsmoothed(segment: bytes) -> bytes:
+    """libjpeg blurs a picture with missing AC scans, slowly, unless one of its first ten quantization steps is 0."""
     tables, position = bytearray(segment), 4
     while position < len(tables):
         width = 2 if tables[position] >> 4 else 1
-        tables[position + 1 + width : position + 1 + 64 * width] = bytes(63 * width)
+        tables[position + 1 + 9 * width : position + 1 + 10 * width] = bytes(width)
         position += 1 + 64 * width
     return bytes(tables)
+
+
+def top_rows(data: bytes, rows: int) -> bytes:
+    """A JPEG that declares itself that high, so that the decoder passes over the rest."""
+    frame = next((segment for segment in _segments(data) if segment.marker in _FRAMES), None)
+    return b"".join([data[: frame.start + 5], rows.to_bytes(2), memoryview(data)[frame.start + 7 :]]) if frame else data
 
 
 def large_preview(data: bytes, primary: JpegImageFile, need: tuple[int, int]) -> Image.Image | None:
@@ -148,7 +162,7 @@ def _same_picture(data: bytes, primary: JpegImageFile, preview: Image.Image) -> 
     if not frame or abs(preview.width * primary.height / (preview.height * primary.width) - 1) > 0.01:
         return False
     rows = max(1, primary.height // 8)
-    strip = open_jpeg(data[: frame.start + 5] + rows.to_bytes(2) + data[frame.start + 7 :], (1, 1))
+    strip = open_jpeg(top_rows(data, rows), (1, 1))
     top = (0, 0, preview.width, preview.height * rows / primary.height)
     difference = ImageChops.difference(
         strip.convert("RGB").resize((48, 4), Image.Resampling.BOX),

@@ -12,12 +12,12 @@ import onnx_ir as ir
 import pytest
 from PIL import Image, ImageOps
 
-from edge_export import export, parity
+from edge_export import export, imported, parity
 from edge_export.convert.graphs import add
 from edge_export.convert.model_io import ModelIO
 from edge_export.convert.static import StaticModel
 from edge_export.gate.samples import write_demo
-from edge_export.sources import Bundled, Imported, Trained
+from edge_export.sources import Bundled, Trained
 from edge_runtime.bundle import Bundle
 from edge_train import Checkpoint
 from support.commands import run
@@ -67,15 +67,15 @@ def test_the_quick_part_of_the_mutation_benchmark(plain_starters):
     assert lines.count("harmful") >= 5
 
 
-def imported(checkpoint, folder, io):
-    static = StaticModel.from_checkpoint(checkpoint, folder)
-    return Imported.of(static.files[0], checkpoint.task, checkpoint.labels, checkpoint.preprocessing, io, 0.5)
+def foreign(checkpoint, folder, io):
+    StaticModel.from_checkpoint(checkpoint, folder)
+    return imported(folder, task="album", labels=checkpoint.labels, scale=1, mean=io.mean, std=io.std, bgr=io.bgr)
 
 
 @pytest.mark.parametrize(("io", "passes"), [(ModelIO(), True), (ModelIO((0,) * 3, (255,) * 3), False)])
 def test_without_labels_the_first_batch_norm_shows_a_wrong_scale(tmp_path, io, passes):
     write_demo(tmp_path)
-    model = imported(Checkpoint.load("starter:album"), tmp_path / "model", io)
+    model = foreign(Checkpoint.load("starter:album"), tmp_path / "model", io)
     (verdict,) = export(model, data=tmp_path / "photos", out=tmp_path / "out").verdicts
     assert [check.passed for check in verdict.checks if check.comparison == "preprocessing"] == [passes]
     assert (tmp_path / "out").exists() == passes
@@ -83,7 +83,7 @@ def test_without_labels_the_first_batch_norm_shows_a_wrong_scale(tmp_path, io, p
 
 
 def test_with_labels_the_wrong_colour_order_is_refused(album, trained, tmp_path):
-    model = imported(album, tmp_path / "model", ModelIO(bgr=True))
+    model = foreign(album, tmp_path / "model", ModelIO(bgr=True))
     (verdict,) = export(model, data=trained["album"] / "valid.txt", out=tmp_path / "out").verdicts
     (check,) = (check for check in verdict.checks if check.comparison == "preprocessing")
     assert check.failed

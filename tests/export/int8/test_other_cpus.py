@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from edge_export.bundling.assembly import Assembly, Conversion
-from edge_export.convert.float_graph import fold_into_convs
 from edge_export.gate.samples import write_demo
 from edge_export.int8.quantizer import Quantizer
 from edge_export.sources import starters
@@ -51,8 +50,7 @@ def test_both_models_give_the_native_answers_on_arm(plain_starters):
 
 def test_without_the_mend_for_saturation_the_self_test_fails_on_haswell(tmp_path):
     model = starters()[0]
-    graph = fold_into_convs((static := model.to_static(tmp_path / "static")).to_onnx())
-    quantizer = Quantizer(model, static, graph, ExportSplits(None), tmp_path)
+    quantizer = Quantizer(model, model.floats(tmp_path / "static"), ExportSplits(None), tmp_path)
     (assembly := Assembly(tmp_path / "bundle")).folder.mkdir()
     assembly.add_model(Conversion(model, {"int8": quantizer.onnx(quantizer.first_recipe, limit_pairs=False)}, {}, {}))
     status, (outcome,) = emulated("Haswell", "check", "--bundle", assembly.seal().folder)

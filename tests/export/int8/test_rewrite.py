@@ -9,8 +9,9 @@ from edge_export.convert.float_graph import fold_into_convs
 from edge_export.convert.graphs import array, serialize
 from edge_export.convert.model_io import NORMALISED, ModelIO
 from edge_export.gate.kernels import count_kernels
+from edge_export.int8.calibration import Calibrated
 from edge_export.int8.plan import Plan
-from edge_export.int8.rewrite import Calibrated, rewrite
+from edge_export.int8.rewrite import layers_of, rewrite
 from edge_export.int8.statistics import input_means
 from edge_export.int8.weights import quantize_conv
 from edge_runtime.sessions import Session
@@ -18,14 +19,23 @@ from edge_train.tasks import TASKS
 from support.graphs import operators, output, tiny
 
 PIXELS = np.random.default_rng(1).integers(0, 256, (4, 8, 8, 3), np.uint8)
-RANGES = {NORMALISED: 2.5, "a": 3.0, "b": 3.0, "c": 3.3, "d": 5.1}
+RANGES = {name: (-top, top) for name, top in {NORMALISED: 2.5, "a": 3.0, "b": 3.0, "c": 3.3, "d": 5.1}.items()}
 RESIDUAL = "a = Conv(x, first) b = Relu(a) c = Conv(b, second) d = Add(b, c)"
 
 
 def wrapped(body, io=None):
     ends = "p = GlobalAveragePool(d) f = Flatten(p) y = MatMul(f, matrix)"
     bounds = {"zero": np.float32(0), "one": np.float32(1), "yes": True}
-    inner = tiny(f"{body} {ends}", "n, 3, 8, 8", first=(4, 3, 1, 1), second=(4, 4, 1, 1), matrix=(4, 2), **bounds)
+    inner = tiny(
+        f"{body} {ends}",
+        "n, 3, 8, 8",
+        first=(4, 3, 1, 1),
+        second=(4, 4, 1, 1),
+        wide=(4, 3, 3, 3),
+        each=(4, 1, 1, 1),
+        matrix=(4, 2),
+        **bounds,
+    )
     return (io or ModelIO()).wrap(fold_into_convs(inner), TASKS["album"])
 
 
@@ -33,7 +43,7 @@ def rewritten(body, io=None, float_layers=()):
     """The int8 graph and its kernels, once it has given the float graph's answers."""
     model = wrapped(body, io)
     int8 = rewrite(model, RANGES, io or ModelIO(), float_layers)
-    before, after = (serialize(one, 8, "AB", ()) for one in (model, int8))
+    before, after = (serialize(one, ("n", 8, 8), "AB", ()) for one in (model, int8))
     assert 0 < abs(Session(before).run(PIXELS)[0] - Session(after).run(PIXELS)[0]).max() < 0.004
     return int8, count_kernels(after)
 
@@ -44,10 +54,33 @@ def test_pixels_go_in_as_they_are_and_a_quantizer_does_the_rectifying():
     assert not {"Relu", "Sub"} & set(operators(int8))
 
 
-def test_another_normalisation_is_computed_first():
-    int8, kernels = rewritten(RESIDUAL, ModelIO((100, 110, 120), (60, 60, 60)))
+@pytest.mark.parametrize("bgr", [False, True])
+def test_another_normalisation_goes_into_the_first_convolution_and_its_padding(bgr):
+    body = "a = Conv <pads = [1, 2, 0, 1]> (x, wide) b = Relu(a) d = Conv(b, second)"
+    io = ModelIO((10, 110, 220), (200, 240, 300), bgr)
+    int8, kernels = rewritten(body, io)
     assert kernels == (2, 0)
+    assert "Sub" not in operators(int8)
+
+
+def test_a_normalisation_that_other_steps_read_is_computed_first():
+    int8, kernels = rewritten(
+        "e = Neg(x) a = Conv(x, first) g = Conv(e, first) c = Relu(g) d = Add(a, c)", ModelIO(bgr=True)
+    )
     assert "Sub" in operators(int8)
+    assert kernels == (1, 1)
+
+
+def test_hard_swish_runs_on_the_integers():
+    int8, kernels = rewritten("a = Conv(x, first) b = HardSwish(a) d = Conv(b, second)")
+    assert kernels == (2, 0)
+    assert "HardSwish" not in operators(int8)
+
+
+def test_depthwise_channels_are_padded_to_sixteen():
+    int8, kernels = rewritten("a = Conv(x, first) b = Conv <group = 4> (a, each) c = Relu(b) d = Conv(c, second)")
+    assert kernels == (3, 0)
+    assert [node.attributes.get_int("group", 1) for node in int8.graph if node.op_type == "Conv"] == [1, 16, 1]
 
 
 def test_a_layer_chosen_for_float_keeps_its_exact_weights():
@@ -85,7 +118,8 @@ def test_ranges_are_lifted_off_the_quantizers_and_weights_come_from_the_float_gr
     converted = tiny(body, w=np.zeros((4, 4, 1, 1), "f"), small=np.float32(0.5), large=np.float32(2))
     original = tiny("y = Conv(x, w, bias)", w=(4, 4, 1, 1), bias=(4,))
     lifted = Calibrated.lift(converted, original)
-    assert (lifted.ranges, lifted.layers, operators(lifted.model)) == ({NORMALISED: 63.5, "a": 254}, ["w"], ["Conv"])
+    assert lifted.ranges == {NORMALISED: (-63.5, 63.5), "a": (-254, 254)}
+    assert (layers_of(lifted.model), operators(lifted.model)) == (["w"], ["Conv"])
     for ours, theirs in zip(lifted.model.graph[0].inputs[1:], original.graph[0].inputs[1:], strict=True):
         assert (array(ours) == array(theirs)).all()
 

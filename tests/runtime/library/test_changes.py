@@ -40,7 +40,7 @@ def by_name(index, **query):
 def with_faces(analyzer, monkeypatch):
     """The colour bundle has no detector, so each whole picture stands in for a face."""
     monkeypatch.setattr(Analyzer, "_detector_file", lambda self: "age.float.onnx")
-    monkeypatch.setattr(Analyzer, "faces_in_picture", lambda self, picture: [self.age_of_crop(picture.image)])
+    monkeypatch.setattr(Analyzer, "faces_in_picture", lambda self, picture, *_: [self.age_of_crop(picture.image)])
     return analyzer
 
 
@@ -157,7 +157,7 @@ def test_a_released_library_opens_whole_and_is_not_inferred_again(
         )
     )
     assert [one.to_json() for one in search(index)] == before
-    monkeypatch.setattr(Analyzer, "classify", None)
+    monkeypatch.setattr(Analyzer, "probabilities", None)
     assert scan(analyzer, photos, index).unchanged == 4
     assert [one.to_json() for one in search(index)] == [before[0] | {"taken": "2020-10-18T00:00:00"}, *before[1:]]
     assert write_gallery(index, tmp_path / "site").rendered == 0

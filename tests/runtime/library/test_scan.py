@@ -79,7 +79,7 @@ def test_housekeeping_links_other_files_and_odd_names(analyzer, photos, index):
     }.items():
         (photos / name).symlink_to(target)
     odd = [photo(photos / name, "white") for name in ("海边.jpg", os.fsdecode(b"caf\xe9\n.jpg"))]
-    for name in ("clip.wav", "shot.CR2"):
+    for name in ("clip.wav", "shot.psd"):
         (photos / name).write_text("x")
     assert counts(analyzer, photos, index) == {"processed": 5, "skipped": 3}
     paths = run("edge-run", "search", "--index", index, "--tag", "red", "--tag", "BLUE", "-0").stdout

@@ -17,7 +17,8 @@ from edge_runtime import ImageError, Pixels
 from edge_runtime.errors import PassingFault
 from edge_runtime.pictures import decoding
 from edge_runtime.pictures.budget import Budget
-from edge_runtime.pictures.decoding import decode, open_image, short_side
+from edge_runtime.pictures.decoding import decode, short_side
+from edge_runtime.pictures.opening import open_image
 
 
 def scene(size=(320, 240), seed=0):

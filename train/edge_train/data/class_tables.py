@@ -10,14 +10,16 @@ from edge_train.data.samples import Labels
 from edge_train.data.tables import ListError, Row, RowParser, Table, column_key
 
 _INDEX = re.compile(r"(\d{1,6})([.,]0+)?")  # A spreadsheet may have given it decimals.
+_FLAGS = re.compile(r"(-?[01][,;])+-?[01]")
 
 
 def class_parser(table: Table, wanted: Labels | None, fallback: Labels) -> tuple[Labels, RowParser]:
     """The labels that the table speaks of, and its rows' parser. Indices are into the `wanted` or `fallback` ones."""
     column, known = table.column(*TAG_COLUMNS), wanted or fallback
+    are_flags = all(_FLAGS.fullmatch(",".join(row.values)) for row in table.rows if row.values)
     # Among spaces, a name can be several words.
     is_phrase = table.separator == " " and not any(_INDEX.fullmatch(row.values[-1]) for row in table.rows if row.values)
-    if column is None and table.width > 1 and not is_phrase:
+    if are_flags or (column is None and table.width > 1 and not is_phrase):
         return label_parser(table, wanted, fallback)
 
     def cell_of(row: Row) -> str:
@@ -33,8 +35,6 @@ def class_parser(table: Table, wanted: Labels | None, fallback: Labels) -> tuple
         except ValueError:
             continue  # Reported by the parser.
     names = distinct(cells)
-    if any(re.fullmatch(r"(-?[01][,;]){2,}-?[01]", name) for name in names):
-        return label_parser(table, wanted, fallback)
     if known and names and all(name.isdecimal() for name in names) and _are_indices(table, names, known):
         return known, lambda row: _at_index(int(cell_of(row)), len(known))
     order = sorted(names, key=lambda name: (int(name), "") if name.isdecimal() else (np.inf, column_key(name)))

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from edge_runtime.errors import EdgeError
-from edge_runtime.files import exclusive
+from edge_runtime.locks import exclusive
 from edge_runtime.parallel import available_cpus
 from edge_train import checkpoint
 from edge_train.checkpoint import Checkpoint

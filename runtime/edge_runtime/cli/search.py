@@ -1,0 +1,62 @@
+"""edge-run search."""
+
+import json
+import os
+import sys
+from typing import Any
+
+import click
+import orjson
+
+from edge_runtime import library
+from edge_runtime.console import json_option, printable, user_errors
+
+index_option = click.option("--index", required=True, type=click.Path(dir_okay=False), metavar="FILE")
+
+
+@click.command()
+@index_option
+@click.option("--tag", "all_tags", multiple=True, metavar="LABEL", help="Has this tag. Repeat for several.")
+@click.option("--any", "any_tags", multiple=True, metavar="LABEL", help="Has at least one of these tags.")
+@click.option("--not", "not_tags", multiple=True, metavar="LABEL", help="Has none of these tags.")
+@click.option("--min-score", type=click.FloatRange(0, 1), help="In place of the thresholds of --tag and --any.")
+@click.option("--name", metavar="WORDS", help="Has these words in its file's or its folders' names.")
+@click.option("--folder", type=click.Path(), metavar="DIR", help="Is below this folder.")
+@click.option("--since", metavar="DATE", help="Taken in or after YYYY, YYYY-MM or YYYY-MM-DD.")
+@click.option("--until", metavar="DATE", help="Taken in or before it.")
+@click.option("--min-age", type=click.FloatRange(0), help="Has a face at least this old,")
+@click.option("--max-age", type=click.FloatRange(0), help="and at most this old.")
+@click.option("--failed", is_flag=True, help="List the files that could not be read, with the reasons.")
+@click.option("--print0", "-0", is_flag=True, help="Print only paths, for xargs -0.")
+@json_option
+@user_errors()
+def search(index: str, print0: bool, as_json: bool, **parts: Any) -> None:
+    """List the indexed photos that match every filter given."""
+    if print0 and as_json:
+        raise click.UsageError("pass either --print0 or --json")
+    try:
+        query = library.Query(**parts)
+    except library.LibraryError as error:
+        raise click.UsageError(str(error)) from error
+    photos = library.search(index, query)
+    if print0:
+        sys.stdout.buffer.writelines(photo.raw_path + b"\0" for photo in photos)
+    elif as_json:
+        sys.stdout.buffer.writelines(map(_json_line, photos))
+    else:
+        sys.stdout.writelines(_row(photo) + os.linesep for photo in photos)
+    sys.stdout.flush()
+
+
+def _json_line(photo: library.Photo) -> bytes:
+    try:
+        return orjson.dumps(photo.to_json(), option=orjson.OPT_APPEND_NEWLINE)
+    except orjson.JSONEncodeError:  # It is ten times as fast, but takes no name that is not UTF-8.
+        return f"{json.dumps(photo.to_json())}\n".encode()
+
+
+def _row(photo: library.Photo) -> str:
+    ages = [f"age {face['age']:.0f}" for face in photo.faces or ()]
+    return printable(
+        f"{(photo.taken or '-')[:10]:<10}  {photo.error or ', '.join(photo.tags + ages):<32}  {photo.path}"
+    )

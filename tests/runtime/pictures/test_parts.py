@@ -1,0 +1,69 @@
+"""Decoding less: a part of a picture, a preview for a start, and a progressive JPEG's first scans."""
+
+import io
+
+import numpy as np
+import pillow_heif
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from edge_runtime.faces.alignment import Frame, cut_frame
+from edge_runtime.pictures import decoding, jpeg
+from edge_runtime.pictures.budget import Budget
+from edge_runtime.pictures.decoding import decode, long_side
+
+SCENE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)).resize((803, 601))
+KINDS = {
+    "baseline": ("JPEG", {}),
+    "progressive": ("JPEG", {"progressive": True}),
+    "restarts": ("JPEG", {"progressive": True, "restart_marker_rows": 1}),
+    "png": ("PNG", {"compress_level": 0}),
+    "tiff": ("TIFF", {}),
+}
+
+
+def encoded(kind, orientation=1):
+    (exif := Image.Exif())[0x112] = orientation
+    SCENE.save(buffer := io.BytesIO(), KINDS[kind][0], exif=exif.tobytes(), **KINDS[kind][1])
+    return buffer.getvalue()
+
+
+@given(
+    st.sampled_from(list(KINDS)),
+    *(st.integers(1, 8), st.sampled_from([None, 2, 6, 8]), st.floats(0, 0.7), st.floats(0, 0.7)),
+    st.sampled_from([1, 0.5]),
+)
+def test_a_part_has_the_pixels_of_the_whole(kind, orientation, turn, left, top, scale):
+    small = decode(data := encoded(kind, orientation), long_side(100), turn=turn, keep=True)
+    part, whole = small.at_scale(scale, (left, top, left + 0.3, top + 0.3)), decode(data, lambda *_: scale, turn=turn)
+    assert part.size == whole.size
+    assert part.image.width < 0.32 * whole.image.width
+    frame = Frame(complex((left + 0.05) * whole.size[0], (top + 0.05) * whole.size[1]), 100 + 10j)
+    found, expected = (np.asarray(cut_frame(one, frame, 64), int) for one in (part, whole))
+    assert abs(found - expected).mean() < (0.1 if scale == 1 else 5)
+
+
+def test_a_heic_is_decoded_once_for_its_faces_and_not_at_all_for_a_glance(monkeypatch):
+    pillow_heif.from_pillow(SCENE).save(buffer := io.BytesIO(), thumbnails=[200], enc_params={"preset": "ultrafast"})
+    glanced = decode(buffer.getvalue(), long_side(400), glance=long_side(160), keep=True)
+    assert (glanced.image.width, glanced.size) == (200, SCENE.size)
+    searched = glanced.at_scale(0.3)
+    monkeypatch.setattr(decoding, "open_image", None)
+    assert searched.at_scale(1, (0, 0, 0.5, 0.5)).image.size == (402, 301)
+
+
+def test_only_so_much_is_kept():
+    budget, images = Budget(800), [Image.new("L", (1, 1)) for _ in range(3)]
+    assert [budget.may_keep(image, 50) for image in images] == [True, True, False]
+    del images[0]
+    assert budget.may_keep(images[1], 50)
+
+
+def test_a_quarter_size_decode_skips_most_of_a_progressive_jpeg():
+    grainy = Image.fromarray(np.random.default_rng(0).normal(np.asarray(SCENE), 5).clip(0, 255).astype(np.uint8))
+    grainy.save(buffer := io.BytesIO(), "JPEG", quality=92, progressive=True)
+    data = buffer.getvalue()
+    assert len(jpeg.first_scans(data, 4)) < 0.5 * len(data)
+    quick, exact = (np.asarray(decode(data, long_side(200), shortcuts=one).image, int) for one in (True, False))
+    assert 0 < abs(quick - exact).mean() < 2

@@ -1,0 +1,83 @@
+"""One label for each picture."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge_train.data.lists import write_list
+from edge_train.data.sources import read_source
+from edge_train.data.tables import ListError, Problems
+from edge_train.tasks import TASKS
+
+CLASS = TASKS["class"]
+
+
+def read(folder, text, labels=None):
+    (folder / "list.txt").write_text(text)
+    samples, labels = read_source(folder / "list.txt", CLASS, problems := Problems(), labels)
+    problems.raise_any()
+    return [labels[sample.target.argmax()] for sample in samples]
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "expected"),
+    [
+        ("a.jpg 1\nb.jpg 0\n", ("cat", "dog"), ["dog", "cat"]),
+        ("a.jpg,1.0\nb.jpg,0.0\n", ("cat", "dog"), ["dog", "cat"]),
+        ("a.jpg 10\nb.jpg 9\n", None, ["10", "9"]),
+        ("a.jpg 180\nb.jpg 0\n", ("0", "180"), ["180", "0"]),
+        ("a.jpg 1\nb.jpg 0\n", ("0", "180"), ["180", "0"]),
+        ("a.jpg tabby cat\nb.jpg dog\n", None, ["tabby cat", "dog"]),
+        (
+            'image,size,class\na.jpg,3,"tench, a fish"\nb.jpg,4,Dog\nc.jpg,5,dog\n',
+            None,
+            ["tench, a fish", "Dog", "Dog"],
+        ),
+        ("image,species\na.jpg,dog\n", ("cat", "Dog"), ["Dog"]),
+        ("image,cat,dog\na.jpg,0,1\nb.jpg,1,0\n", None, ["dog", "cat"]),
+        ("a.jpg\t0,1\nb.jpg\t1,0\n", ("cat", "dog"), ["dog", "cat"]),
+        ("a.jpg 0,1,0\nb.jpg 1,0,0\n", ("cat", "dog", "cow"), ["dog", "cat"]),
+    ],
+)
+def test_the_layouts(tmp_path, text, labels, expected):
+    assert read(tmp_path, text, labels) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "message"),
+    [
+        ("a.jpg 2\n", ("cat", "dog"), "from 0 to 1"),
+        ("a.jpg 1\nb.jpg 0\n", ("1", "0"), "names or indices"),
+        ("a.jpg,cat\nb.jpg,cow\n", ("cat", "dog"), "b.jpg: has none of the model's labels"),
+        ("image,cat,dog\na.jpg,1,1\n", None, "has 2 labels"),
+        ("image,label\na.jpg,cat\nb.jpg,\n", None, "b.jpg has no label"),
+        ("a.jpg,cat\na.jpg,dog\n", None, "other values on line 1"),
+    ],
+)
+def test_what_is_unclear_is_refused(tmp_path, text, labels, message):
+    with pytest.raises(ListError, match=message):
+        read(tmp_path, text, labels)
+
+
+@given(
+    st.lists(st.sampled_from(["cat", "0", "180", "a b", "=1+1", "Ünï", "label"]), min_size=2, max_size=6, unique=True)
+)
+def test_labels_come_back_from_a_list_that_we_write(tmp_path, names):
+    assert read(tmp_path, "".join(f"{at}.jpg;{name}\n" for at, name in enumerate(names))) == names
+    samples, labels = read_source(tmp_path / "list.txt", CLASS, Problems())
+    write_list(tmp_path / "ours.csv", CLASS, samples, labels)
+    assert read(tmp_path, (tmp_path / "ours.csv").read_text(), labels) == names
+
+
+def test_the_metrics():
+    answers, targets = np.eye(3)[[0, 0, 0, 1, 2]], np.r_[np.eye(3)[[0, 0, 1, 1]], [[-1, -1, -1]]]
+    metrics = CLASS.metrics(answers, targets, ("a", "b", "c"), ())
+    assert [metrics[key] for key in ("accuracy", "balanced_accuracy", "baseline", "count")] == [0.75, 0.75, 0.5, 4]
+    assert metrics["labels"]["a"] == {"precision": 2 / 3, "recall": 1, "count": 2}
+    assert metrics["labels"]["c"] == {"precision": None, "recall": None, "count": 0}
+
+
+def test_a_label_with_no_picture_is_not_trained_away():
+    with pytest.raises(ListError, match="these have none: c"):
+        CLASS.learnable(np.eye(3)[[0, 1]], ("a", "b", "c"))
