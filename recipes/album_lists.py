@@ -31,7 +31,7 @@ NAMES = {
 }
 # Adults' faces, children's faces and generated documents.
 ADDED = {"train": (600, 300, 480), "valid": (150, 60, 90)}
-# Adults' and children's faces for the small tagger's last epoch. With fewer, it takes one adult in ten for a child.
+# Adults' and children's faces for the small tagger. With fewer, it takes one adult in ten for a child.
 MORE_FACES = {"train": [1500, 750], "valid": [300, 60]}
 # One wide photo in this many validates.
 WIDE_STEP = 25

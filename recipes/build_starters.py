@@ -16,6 +16,7 @@ from edge_export import export
 from edge_export.starters import pack
 from edge_runtime import Analyzer
 from edge_runtime.console import user_errors
+from edge_runtime.faces.screening import Screen
 from edge_train.checkpoint import STARTERS, Checkpoint
 from edge_train.models import face_detector
 from edge_train.models.devices import tune_process
@@ -28,7 +29,7 @@ _ALBUM_TERMS = (
 RECIPES = {
     "album-large": ("album --backbone siglip", _ALBUM_TERMS.format("Google's SigLIP (Apache-2.0)")),
     "album": (
-        "album --teacher starter:album-large --epochs 3 --batch-size 64",
+        "album --teacher starter:album-large --size 192 --train-size 176 --epochs 6 --batch-size 64",
         _ALBUM_TERMS.format("ImageNet weights"),
     ),
     "age": (
@@ -37,6 +38,8 @@ RECIPES = {
         "Ages are estimates, unfit for checking anyone's age. See docs/model-card.md in edge-album for the credits.",
     ),
 }
+# Below these scores lie under 1% of the real faces in the validation photos. measure_starters.py counts them.
+SCREENS = {"album": Screen("Person", 0.3), "album-large": Screen("Person", 0.05)}
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -65,11 +68,10 @@ def main(name: str, data: Path, wide: Path, work: Path, processes: int | None) -
         train.parent.mkdir(parents=True, exist_ok=True)
         {"album": write_album_lists, "age": _age_lists}[task](data, wide, train, valid)
     options += ["--resume", *(["--processes", str(processes)] if processes else [])]
-    _train(task, *options, "--train", train, "--valid", valid, "--out", out := work / name)
     if name == "album":
-        lists = ("--train", with_more_faces(data, train), "--valid", with_more_faces(data, valid))
-        _train(task, *options, "--init", out, "--epochs", 1, *lists, "--out", out := work / "album-faces")
-    pack(Checkpoint.load(out), terms).save(STARTERS / name)
+        train, valid = with_more_faces(data, train), with_more_faces(data, valid)
+    _train(task, *options, "--train", train, "--valid", valid, "--out", work / name)
+    pack(Checkpoint.load(work / name), terms, SCREENS.get(name)).save(STARTERS / name)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@ from age_lists import FAIRFACE_HELD_OUT, listed
 from album_lists import ADULT_FROM, CHILD, CHILD_BELOW, PERSON, SELFIE
 from edge_runtime import Analyzer
 from edge_runtime.console import table
+from edge_runtime.faces.detector import SEARCH_SIDE
+from edge_runtime.faces.screening import Screen
 from edge_runtime.parallel import ordered_map
 from edge_runtime.pictures.decoding import Source, decode
 from edge_train.data.documents.generation import generate
@@ -125,8 +127,7 @@ def changed(analyzer: Analyzer, faces: Sequence[Sample]) -> None:
 
 def only_people(analyzer: Analyzer, photos: Sequence[Sample], portraits: Sequence[Sample]) -> None:
     def counts(photo: Sample) -> tuple[int, int]:
-        hits, picture = analyzer.find_faces(decode(photo.path))
-        return len(hits), sum(face is not None for face in analyzer.estimate(picture, hits))
+        return len(analyzer.find_faces(decode(photo.path))[0]), len(analyzer.faces(photo.path))
 
     targets = targets_of(photos)
     found, kept = np.array(list(ordered_map(counts, photos, analyzer.threads))).T
@@ -141,6 +142,24 @@ def only_people(analyzer: Analyzer, photos: Sequence[Sample], portraits: Sequenc
     print(f"Hits in All-Age-Faces and FairFace: {kept} of {found} get an age")
 
 
+def screened_out(analyzer: Analyzer, photos: Sequence[Sample], screen: Screen) -> None:
+    """Our photos are small, so they are enlarged: that finds the distant faces, which are the ones at risk."""
+
+    def look(photo: Sample) -> tuple[bool, int]:
+        hits, picture = analyzer.find_faces(decode(ImageOps.contain(decode(photo.path).image, (SEARCH_SIDE,) * 2)))
+        faces = sum(face is not None for face in analyzer.estimate(picture, hits))
+        return screen.shows_nobody(analyzer.tag(photo.path).scores), faces
+
+    skipped, faces = np.array(list(ordered_map(look, photos, analyzer.threads))).T
+    person = targets_of(photos)[:, PERSON]
+    print(f"Photos of nobody that are not searched: {share(skipped[person == 0])}")
+    print(f"Hits lost so in photos of people: {(skipped * faces)[person == 1].sum()} of {faces[person == 1].sum()}")
+    print(
+        "They are in:",
+        *(photo.path for photo, lost in zip(photos, skipped * faces * (person == 1), strict=True) if lost),
+    )
+
+
 def age(analyzer: Analyzer, data: Path, wide: Path, split: str) -> None:
     aaf, fairface = (
         wide / f"faces/aaf-{split}.csv",
@@ -151,6 +170,8 @@ def age(analyzer: Analyzer, data: Path, wide: Path, split: str) -> None:
     print(table([("faces", "get an age", "MAE", "too old by", "in range"), *rows]))
     changed(analyzer, listed(data / f"age/{split}.txt"))
     only_people(analyzer, listed(data / f"album/{split}.txt", "album"), listed(aaf)[:500] + listed(fairface)[:500])
+    if screen := Screen.of(analyzer.bundle.models.get("album")):
+        screened_out(analyzer, listed(data / f"album/{split}.txt", "album"), screen)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ from edge_train.data.images import pixel_batches
 # A repair must stay within these shares of the limits on the search pictures, to have room on the gate's.
 _MARGINS = (0.7, 0.4)
 _RANKING_PICTURES = 16
+# Each trial builds a model, so a network with more layers than the first is searched in that many runs of them.
+_MOST_SINGLE, _RUNS = 64, 24
 # With more of its convolutions in float than this, a model no longer deserves the name int8.
 _MOST_FLOAT = 0.5
 
@@ -68,21 +70,22 @@ class Repair:
         return all(check.value <= margin * check.limit for check in checks)
 
     @cached_property
-    def _ranked(self) -> list[str]:
-        """Layers by the error that each causes when it alone is int8, worst first."""
-        first = self._quantizer.first_recipe
-        layers, harm = self._quantizer.layers, {}
-        for layer in tqdm(layers, "Ranking layers", leave=False, disable=None):
-            alone = replace(first, float_layers=tuple(other for other in layers if other != layer))
-            harm[layer] = self._error(self._run(self._quantizer.onnx(alone), self._pixels[:_RANKING_PICTURES]))
-        return sorted(layers, key=lambda layer: -harm[layer])
+    def _ranked(self) -> list[list[str]]:
+        """Layers, or runs of them, by the error that each causes when it alone is int8, worst first."""
+        first, layers = self._quantizer.first_recipe, self._quantizer.layers
+        length, harm = 1 if len(layers) <= _MOST_SINGLE else -(-len(layers) // _RUNS), []
+        runs = [layers[start : start + length] for start in range(0, len(layers), length)]
+        for run in tqdm(runs, "Ranking layers", leave=False, disable=None):
+            alone = replace(first, float_layers=tuple(other for other in layers if other not in run))
+            harm.append(self._error(self._run(self._quantizer.onnx(alone), self._pixels[:_RANKING_PICTURES])))
+        return [runs[at] for at in np.argsort(np.negative(harm), kind="stable")]
 
     @property
     def _most_float(self) -> int:
         return int(len(self._ranked) * _MOST_FLOAT)
 
     def _with_worst(self, recipe: Recipe, count: int) -> Recipe:
-        return replace(recipe, float_layers=tuple(self._ranked[:count]))
+        return replace(recipe, float_layers=tuple(layer for run in self._ranked[:count] for layer in run))
 
     def _fewest_float_layers(self, recipe: Recipe, margin: float) -> Recipe:
         """Doubles the number of worst layers until it is enough, then gives back each one that is not needed."""
@@ -91,7 +94,7 @@ class Repair:
             if count >= self._most_float:
                 return chosen
             count = min(2 * count, self._most_float)
-        for layer in reversed(chosen.float_layers):
-            fewer = replace(chosen, float_layers=tuple(other for other in chosen.float_layers if other != layer))
+        for run in reversed(self._ranked[:count]):
+            fewer = replace(chosen, float_layers=tuple(other for other in chosen.float_layers if other not in run))
             chosen = fewer if self._is_within(fewer, margin) else chosen
         return chosen

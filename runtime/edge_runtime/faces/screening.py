@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from edge_runtime.bundle import Classifier
 
-# A smaller picture is searched about as quickly as it is tagged, and in a longer one the tagger sees too little.
-_SMALLEST_SIDE, _LONGEST_SHAPE = 480, 2.4
+# In a longer picture the tagger sees too little.
+_LONGEST_SHAPE = 2.4
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Screen:
         return cls(found["label"], found["below"]) if found else None
 
     def suits(self, size: tuple[int, int]) -> bool:
-        return _SMALLEST_SIDE < max(size) <= _LONGEST_SHAPE * min(size)
+        return max(size) <= _LONGEST_SHAPE * min(size)
 
     def shows_nobody(self, scores: Mapping[str, float]) -> bool:
         return scores[self.label] < self.below
