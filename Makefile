@@ -6,6 +6,8 @@ VENV = $(or $(PYTHON),$(error Python 3.11 or 3.12 is needed: install one, or pas
 EXPORT = .venv/bin
 RUNTIME = .venv-runtime/bin
 DETECTOR_OPTION = $(if $(DETECTOR),--face-detector "$(DETECTOR)")
+GPU_PADDLE = $(if $(PADDLE_INDEX),--index-url "$(PADDLE_INDEX)" "paddlepaddle-gpu>=3$(COMMA)<3.4",paddlepaddle-gpu==2.6.2 "numpy<2")
+COMMA = ,
 export ORT_DISABLE_TELEMETRY = 1
 export EDGE_ALBUM_PADDLE3 = .venv-paddle3
 
@@ -48,7 +50,7 @@ gpu-train:
 	$(VENV) .venv-gpu-train
 	.venv-gpu-train/bin/pip install ".[train]"
 	.venv-gpu-train/bin/pip uninstall --yes paddlepaddle paddlepaddle-gpu
-	.venv-gpu-train/bin/pip install paddlepaddle-gpu==2.6.2 "numpy<2"
+	.venv-gpu-train/bin/pip install $(GPU_PADDLE)
 
 gpu-runtime:
 	$(VENV) .venv-gpu-runtime

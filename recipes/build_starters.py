@@ -38,8 +38,8 @@ RECIPES = {
         "Ages are estimates, unfit for checking anyone's age. See docs/model-card.md in edge-album for the credits.",
     ),
 }
-# Below these scores lie under 1% of the real faces in the validation photos. measure_starters.py counts them.
-SCREENS = {"album": Screen("Person", 0.3), "album-large": Screen("Person", 0.05)}
+# It loses under 1% of the faces in the validation photos. measure_starters.py counts them.
+SCREEN = Screen("Person", unlikely=0.1, doubtful=0.6)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -71,7 +71,7 @@ def main(name: str, data: Path, wide: Path, work: Path, processes: int | None) -
     if name == "album":
         train, valid = with_more_faces(data, train), with_more_faces(data, valid)
     _train(task, *options, "--train", train, "--valid", valid, "--out", work / name)
-    pack(Checkpoint.load(work / name), terms, SCREENS.get(name)).save(STARTERS / name)
+    pack(Checkpoint.load(work / name), terms, SCREEN if task == "album" else None).save(STARTERS / name)
 
 
 if __name__ == "__main__":

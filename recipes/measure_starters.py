@@ -4,6 +4,7 @@ import csv
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,7 +15,6 @@ from age_lists import FAIRFACE_HELD_OUT, listed
 from album_lists import ADULT_FROM, CHILD, CHILD_BELOW, PERSON, SELFIE
 from edge_runtime import Analyzer
 from edge_runtime.console import table
-from edge_runtime.faces.detector import SEARCH_SIDE
 from edge_runtime.faces.screening import Screen
 from edge_runtime.parallel import ordered_map
 from edge_runtime.pictures.decoding import Source, decode
@@ -142,22 +142,28 @@ def only_people(analyzer: Analyzer, photos: Sequence[Sample], portraits: Sequenc
     print(f"Hits in All-Age-Faces and FairFace: {kept} of {found} get an age")
 
 
-def screened_out(analyzer: Analyzer, photos: Sequence[Sample], screen: Screen) -> None:
-    """Our photos are small, so they are enlarged: that finds the distant faces, which are the ones at risk."""
+def screened_out(analyzer: Analyzer, photos: Sequence[Sample]) -> None:
+    """Our photos are small, so they are enlarged. For distant faces, one with people is set into one without."""
+    person, random = targets_of(photos)[:, PERSON], np.random.default_rng(0)
+    people, nobody = ([decode(photos[at].path).image for at in np.flatnonzero(person == has)] for has in (1, 0))
 
-    def look(photo: Sample) -> tuple[bool, int]:
-        hits, picture = analyzer.find_faces(decode(ImageOps.contain(decode(photo.path).image, (SEARCH_SIDE,) * 2)))
-        faces = sum(face is not None for face in analyzer.estimate(picture, hits))
-        return screen.shows_nobody(analyzer.tag(photo.path).scores), faces
+    def inset(image: Image.Image) -> Image.Image:
+        scene = nobody[random.integers(len(nobody))].resize((1600, 1200))
+        scene.paste(ImageOps.contain(image, (480, 480)), random.integers(0, (1120, 720)).tolist())
+        return scene
 
-    skipped, faces = np.array(list(ordered_map(look, photos, analyzer.threads))).T
-    person = targets_of(photos)[:, PERSON]
-    print(f"Photos of nobody that are not searched: {share(skipped[person == 0])}")
-    print(f"Hits lost so in photos of people: {(skipped * faces)[person == 1].sum()} of {faces[person == 1].sum()}")
-    print(
-        "They are in:",
-        *(photo.path for photo, lost in zip(photos, skipped * faces * (person == 1), strict=True) if lost),
-    )
+    def counts(image: Image.Image) -> tuple[int, int, int]:
+        hits, picture = analyzer.find_faces(whole := decode(image))
+        thumbnail = replace(whole, image=ImageOps.contain(image, (320, 320)))
+        screened = (len(analyzer.faces_in_picture(one)) for one in (whole, thumbnail))
+        return sum(face is not None for face in analyzer.estimate(picture, hits)), next(screened), next(screened)
+
+    for name, images in (
+        ("near", (ImageOps.contain(one, (1200, 1200)) for one in people)),
+        ("far", map(inset, people)),
+    ):
+        found, kept, in_previews = np.sum(list(ordered_map(counts, images, analyzer.threads)), axis=0)
+        print(f"Of {found} faces that are {name}, the screen keeps {kept}, or {in_previews} by a thumbnail")
 
 
 def age(analyzer: Analyzer, data: Path, wide: Path, split: str) -> None:
@@ -170,8 +176,8 @@ def age(analyzer: Analyzer, data: Path, wide: Path, split: str) -> None:
     print(table([("faces", "get an age", "MAE", "too old by", "in range"), *rows]))
     changed(analyzer, listed(data / f"age/{split}.txt"))
     only_people(analyzer, listed(data / f"album/{split}.txt", "album"), listed(aaf)[:500] + listed(fairface)[:500])
-    if screen := Screen.of(analyzer.bundle.models.get("album")):
-        screened_out(analyzer, listed(data / f"album/{split}.txt", "album"), screen)
+    if Screen.of(analyzer.bundle.models.get("album")):
+        screened_out(analyzer, listed(data / f"album/{split}.txt", "album"))
 
 
 if __name__ == "__main__":

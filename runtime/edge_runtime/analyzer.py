@@ -183,9 +183,10 @@ class Analyzer:
 
     def faces_in_picture(self, picture: Picture, tags: Tags | None = None) -> list[Face]:
         """`tags` are the picture's own, if they are known."""
-        screen = self._screen
-        if screen and screen.suits(picture.size) and screen.shows_nobody((tags or self.answer(ALBUM, picture)).scores):
-            return []
+        if self._screen and self._screen.suits(picture.size):
+            side = self._screen.side((tags or self.answer(ALBUM, picture)).scores, picture)
+            if side and not self.detector.glimpses(picture, side):
+                return []
         found, picture = self.find_faces(picture)
         return [face for face in self.estimate(picture, found) if face]
 

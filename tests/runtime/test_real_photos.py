@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -86,6 +87,30 @@ def test_small_faces_in_large_photos_get_their_true_ages(starter, real_data):
         return [one.age for one in starter.faces(buffer.getvalue())]
 
     assert_as_right_as_on_crops(ages_of, starter, real_data)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "heic"])
+def test_a_distant_face_that_the_tagger_overlooks_is_found(starter, real_data, suffix):
+    scene = decode(real_data / "photos/roses.jpg", long_side(1600)).image.resize((1600, 1200))
+    portrait = decode(real_data / "photos/bartender.jpg", long_side(1500)).image.resize((1500, 1000))
+    scene.paste(portrait.crop((625, 175, 900, 475)).reduce(2), (1200, 200))
+    if suffix == "heic":
+        pillow_heif.from_pillow(scene).save(file := io.BytesIO(), thumbnails=[320], enc_params={"preset": "ultrafast"})
+    else:
+        scene.save(file := io.BytesIO(), "JPEG", quality=90)
+    result = starter.analyze(file.getvalue(), faces=True)
+    assert result.tags.scores["Person"] < 0.1
+    (face,) = result.faces
+    assert face.box == pytest.approx((1237, 229, 62, 84), abs=12)
+
+
+def test_a_photo_of_nobody_is_not_searched(starter, real_data, monkeypatch):
+    monkeypatch.setattr(starter, "find_faces", lambda _: pytest.fail("it was searched"))
+    assert starter.faces(real_data / "photos/roses.jpg") == []
+
+
+def test_a_black_picture_has_no_tags(starter):
+    assert starter.tag(Image.new("RGB", (640, 480))).tags == []
 
 
 def test_moving_faces_get_their_true_ages(starter, real_data):

@@ -92,6 +92,10 @@ class Detector:
         confirmed = [closer for face in coarse if (closer := self._second_look(picture, face, MIN_SCORE))]
         return sorted(_suppress(clear + confirmed), key=lambda face: -face.width), picture
 
+    def glimpses(self, picture: Picture, side: int) -> bool:
+        """Whether anything like a face shows at that long side, in the pixels that the picture has."""
+        return bool(self._search(picture, np.array([(0, 0), picture.size]), min(1, side / max(picture.size))))
+
     def _second_look(self, picture: Picture, face: Detection, min_score: float) -> Detection | None:
         if np.ptp(region := _around(face, picture, 1.25), axis=0).min() < 1:
             return None

@@ -76,9 +76,12 @@ class Picture:
         corner, far = np.reshape(self.edges, (2, 2))
         return (points / self.size - corner) / (far - corner) * self.image.size
 
+    def has(self, scale: float) -> bool:
+        return self.scale >= min(scale, 1) - 1e-6
+
     def at_scale(self, scale: float, edges: Edges = WHOLE) -> "Picture":
         """This whole picture, if it has that fraction of its full size. Or else that part of it, which has."""
-        if self.scale >= min(scale, 1) - 1e-6:
+        if self.has(scale):
             return self
         with _as_image_error():
             return _decode(self.source, _Job(lambda *_: scale, turn=self.turn, edges=edges, keep=True), self.decoded)

@@ -60,10 +60,20 @@ def test_an_age_model_goes_on_from_where_it_was(trained, tmp_path):
     lists = {"train": folder / "train.txt", "valid": folder / "valid.txt", "crops": True}
     new = train("age", init=folder / "checkpoint", **lists, epochs=1, out=tmp_path / "out")
     assert new.metrics["mae"] <= old.metrics["mae"] + 1e-4
-    with pytest.raises(CallError, match="--size cannot go with --init"):
-        train("age", init="starter:age", **lists, size=64, out=tmp_path / "other")
+    with pytest.raises(CallError, match="--backbone cannot go with --init"):
+        train("age", init="starter:age", **lists, backbone="resnet18", out=tmp_path / "other")
     with pytest.raises(EdgeError, match="album model, and cannot go on as age"):
         train("age", init="starter:album", **lists, out=tmp_path / "other")
+
+
+def test_a_model_goes_on_at_another_size_unless_its_trunk_is_frozen(trained, tmp_path):
+    folder, old = trained["age"], Checkpoint.load(trained["age"] / "checkpoint")
+    options = {"train": folder / "train.txt", "valid": folder / "valid.txt", "crops": True, "size": SIZE + 16}
+    new = train("age", init=folder / "checkpoint", **options, epochs=2, out=tmp_path / "out")
+    assert Checkpoint.load(tmp_path / "out").preprocessing.size == old.preprocessing.size + 16
+    assert new.metrics["mae"] < new.metrics["baseline"]["mae"]
+    with pytest.raises(CallError, match="needs a trunk that is not frozen"):
+        train("age", init=folder / "checkpoint", **options, freeze_trunk=True, out=tmp_path / "other")
 
 
 def test_resuming_notices_a_changed_picture(trained, tmp_path):

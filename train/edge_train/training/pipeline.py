@@ -101,8 +101,14 @@ class _Pipeline:
     def _settings(self, **more: Any) -> Settings:
         request, chosen = self.request, self.request.settings | more
         if model := self.init:
-            chosen |= {"backbone": model.architecture.backbone, "size": model.preprocessing.size}
-            chosen |= {"view": model.preprocessing.view}
+            size = model.preprocessing.size
+            chosen = (
+                {"size": size} | chosen | {"backbone": model.architecture.backbone, "view": model.preprocessing.view}
+            )
+            if chosen["size"] != size:
+                if model.architecture.record.is_transformer or chosen.get("freeze_trunk"):
+                    raise CallError(f"with --init, another --size than {size} needs a trunk that is not frozen")
+                chosen["frozen_norm"] = False  # Its statistics are those of the former size.
         return Settings.for_task(self.task, from_scratch=request.from_scratch, going_on=bool(model), **chosen)
 
     def _job(self, splits: Splits, settings: Settings) -> tuple[Job, np.ndarray | None]:
@@ -111,6 +117,8 @@ class _Pipeline:
             model = start.new_model(self.task, splits.labels, settings, request.pretrained, request.from_scratch)
         else:
             model = start.widened(self.init, distinct(self.init.labels + splits.labels))
+            if settings.size != model.preprocessing.size:
+                model = start.resized(model, settings)
             parts = (relabelled(part, splits.labels, model.labels) for part in (splits.train, splits.valid))
             splits = Splits(model.labels, *parts)
         hints = None

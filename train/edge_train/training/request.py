@@ -46,7 +46,7 @@ class Request:
             raise CallError(f"--unlabelled needs a --teacher to label the pictures: a checkpoint, or {NAMING_BACKBONE}")
         if self.from_scratch and (self.pretrained or (backbone and backbone.is_transformer)):
             raise CallError("--from-scratch goes with neither --pretrained nor a transformer, whose trunk stays frozen")
-        fixed: list[str] = [name for name in ("backbone", "size", "view") if name in self.settings]
+        fixed: list[str] = [name for name in ("backbone", "view") if name in self.settings]
         fixed += [name for name in ("pretrained", "from_scratch") if getattr(self, name)]
         if self.init and fixed:
             raise CallError(f"--{fixed[0].replace('_', '-')} cannot go with --init, whose checkpoint settles it")

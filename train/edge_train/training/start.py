@@ -53,6 +53,13 @@ def widened(model: Checkpoint, labels: Labels) -> Checkpoint:
     )
 
 
+def resized(model: Checkpoint, settings: Settings) -> Checkpoint:
+    """A convolutional trunk pools its last map, so its weights suit any size of input."""
+    return replace(
+        model, architecture=replace(model.architecture, size=settings.size), preprocessing=settings.preprocessing
+    )
+
+
 def with_prior(model: Checkpoint, examples: np.ndarray, first: int) -> Checkpoint:
     """From that label on, the biases give the best constant answer."""
     bias = np.r_[model.weights[BIAS][:first], model.task.initial_bias(examples)[first:]]
