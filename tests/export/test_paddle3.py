@@ -13,6 +13,21 @@ from edge_runtime import Analyzer
 from edge_train import Checkpoint, evaluate
 from support.toy_data import save_texture
 
+INT8_AGAINST_FLOAT = """
+import edge_train, skimage.data
+from scipy.spatial.distance import cosine
+from edge_train.models.cpu.matrices import int8_trunk
+from edge_train.models.network import Network, normalised
+from edge_train.models.pretrained import load_pretrained
+from edge_train.models.registry import Architecture
+
+pixels = skimage.data.astronaut()[:448:4, :448:4]
+for backbone in ("dinov2", "siglip"):
+    load_pretrained(network := Network(Architecture(backbone, 2, size=112)), None)
+    quick = int8_trunk(network).predict(normalised(pixels).transpose(2, 0, 1).copy())
+    print(1 - cosine(quick, network.features(pixels[None]).numpy()[0]))
+"""
+
 
 @pytest.fixture(scope="module")
 def paddle3():
@@ -53,3 +68,9 @@ def test_paddle_3_reads_a_checkpoint_of_paddle_2(paddle3, trained):
     checkpoint, valid = trained["age"] / "checkpoint", trained["age"] / "valid.txt"
     there = paddle3("eval", checkpoint, valid, "--crops")
     assert there["mae"] == pytest.approx(Checkpoint.load(checkpoint).metrics["mae"], abs=1e-3)
+
+
+def test_paddle_3_gives_the_transformers_features_in_int8(paddle3):
+    python = Path(os.environ["EDGE_ALBUM_PADDLE3"], "bin/python")
+    cosines = list(map(float, subprocess.check_output([python, "-c", INT8_AGAINST_FLOAT]).split()))
+    assert cosines == pytest.approx([1, 1], abs=0.05)

@@ -9,11 +9,13 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnx_ir as ir
 import paddle
 from onnx_ir.passes import common as passes
+from paddle.base.layer_helper import LayerHelper
 
 from edge_runtime.errors import EdgeError
 
@@ -36,6 +38,16 @@ def quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(disabled)
+
+
+def elementwise(name: str, x: Any) -> Any:
+    """Paddle's gelu, tanh or sqrt. In Paddle 3.3 those functions refuse the static graphs that paddle2onnx 1 reads."""
+    if paddle.in_dynamic_mode():
+        return (paddle.nn.functional.gelu if name == "gelu" else getattr(paddle, name))(x)
+    helper = LayerHelper(name)
+    result = helper.create_variable_for_type_inference(x.dtype)
+    helper.append_op(type=name, inputs={"X": x}, outputs={"Out": result})
+    return result
 
 
 def save_static(layer: paddle.nn.Layer, size: int, prefix: Path) -> None:

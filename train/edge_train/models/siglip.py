@@ -9,6 +9,7 @@ import numpy as np
 import paddle
 from paddle import nn
 
+from edge_train.models.conversion import elementwise
 from edge_train.models.layers import Arrays
 from edge_train.models.vit import HEAD_WIDTH, Encoder, FeedForward, Shape, VisionTransformer, attend, linear, renamed
 
@@ -23,7 +24,7 @@ _END_OF_TEXT = 1
 
 
 def _normalised(x: Any) -> Any:
-    return x / (x * x).mean(axis=-1, keepdim=True).sqrt()
+    return x / elementwise("sqrt", (x * x).mean(axis=-1, keepdim=True))
 
 
 def _encoder(published: Arrays, tower: str, norm: str, depth: int) -> Arrays:

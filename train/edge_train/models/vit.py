@@ -10,6 +10,7 @@ from paddle import nn
 from paddle.nn import functional
 from PIL import Image
 
+from edge_train.models.conversion import elementwise
 from edge_train.models.layers import Arrays, Trunk
 
 HEAD_WIDTH = 64
@@ -44,7 +45,7 @@ def attend(queries: Any, keys: Any, values: Any) -> Any:
 
 def _tanh_gelu(x: Any) -> Any:
     """Spelt out, in the form that ONNX Runtime fuses: paddle2onnx drops gelu's `approximate` without a word."""
-    return (x * 0.5) * (paddle.tanh((x * 0.7978845608) * (x * 0.044715 * x + 1)) + 1)
+    return (x * 0.5) * (elementwise("tanh", (x * 0.7978845608) * (x * 0.044715 * x + 1)) + 1)
 
 
 class FeedForward(nn.Layer):
@@ -55,7 +56,7 @@ class FeedForward(nn.Layer):
 
     def forward(self, x: Any) -> Any:
         y = self.fc1(self.norm(x))
-        return x + self.fc2(_tanh_gelu(y) if self.tanh_gelu else functional.gelu(y))
+        return x + self.fc2(_tanh_gelu(y) if self.tanh_gelu else elementwise("gelu", y))
 
 
 class Block(nn.Layer):
