@@ -22,7 +22,7 @@ from edge_runtime.console import table
 from edge_runtime.pictures.decoding import decode
 from edge_runtime.pictures.preprocessing import Preprocessing
 from edge_runtime.sessions import Session
-from peers import nncf_model, onnx_runtime_models, openvino
+from peers import nncf_models, onnx_runtime_models, openvino
 from timing import in_turns
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
@@ -62,8 +62,8 @@ def exported(source: Path, work: Path, calibration: np.ndarray) -> Path:
     if not any(folder.glob("ort *")):
         for name, data in onnx_runtime_models(folder / "float.onnx", IO.inputs(calibration)).items():
             (folder / f"ort {name}.onnx").write_bytes(data)
-    if not (folder / "nncf.xml").exists():
-        nncf_model(folder / "float.onnx", IO.inputs(calibration), folder / "nncf.xml")
+    if not any(folder.glob("nncf*")):
+        nncf_models(folder / "float.onnx", IO.inputs(calibration), folder)
     return folder
 
 
@@ -73,7 +73,8 @@ def contenders(folder: Path) -> Iterator[tuple[str, Model, int]]:
     files = dict(zip(OURS, [folder / "pixels.onnx", *ours], strict=False))
     for name, file in (files | {file.stem: file for file in sorted(folder.glob("ort *.onnx"))}).items():
         yield name, Session(file.read_bytes()).run, file.stat().st_size
-    yield "nncf", openvino(folder / "nncf.xml"), (folder / "nncf.bin").stat().st_size
+    for file in sorted(folder.glob("nncf*.xml")):
+        yield file.stem, openvino(file), file.with_suffix(".bin").stat().st_size
 
 
 def row(folder: Path, pixels: np.ndarray) -> list[str]:
@@ -84,7 +85,8 @@ def row(folder: Path, pixels: np.ndarray) -> list[str]:
         logits[name] = np.log(outputs.clip(1e-30)) if name in OURS else outputs
         jobs[name] = lambda run=run, inputs=inputs: list(map(run, inputs[:4]))
     errors = {name: (one - logits["float"]).std(axis=1).mean() for name, one in logits.items()}
-    shown = ("ours", min((name for name in jobs if name.startswith("ort")), key=errors.__getitem__), "nncf")
+    closest = sorted(jobs, key=errors.__getitem__)
+    shown = tuple(next(name for name in closest if name.startswith(maker)) for maker in ("ours", "ort", "nncf"))
     seconds = in_turns({name: jobs[name] for name in jobs if name in OURS + shown}, rounds=7)
     cells = [folder.name, f"{250 * seconds['float']:.1f}"]
     for name in shown:

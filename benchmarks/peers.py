@@ -1,5 +1,6 @@
 """Other quantizers and runtimes, each set up as its documentation advises."""
 
+import itertools
 import os
 import sys
 import tempfile
@@ -15,7 +16,10 @@ os.environ["NNCF_CI"] = "1"  # And so would NNCF.
 
 
 def onnx_runtime_models(model: Path, images: np.ndarray) -> dict[str, bytes]:
-    """Pre-processed, as QDQ, with uint8 activations and int8 weights per channel, under each calibration."""
+    """Pre-processed, as QDQ, with uint8 activations and int8 weights per channel, under each calibration.
+
+    Each also comes with 7-bit weights, which its manual advises for a CPU without VNNI.
+    """
     from onnxruntime import quantization as q
     from onnxruntime.quantization.shape_inference import quant_pre_process
 
@@ -37,10 +41,10 @@ def onnx_runtime_models(model: Path, images: np.ndarray) -> dict[str, bytes]:
     types = {"activation_type": q.QuantType.QUInt8, "weight_type": q.QuantType.QInt8, "per_channel": True}
     with tempfile.TemporaryDirectory() as folder:
         quant_pre_process(model, prepared := Path(folder, "prepared.onnx"), skip_symbolic_shape=True)
-        for name, (count, method, extra) in calibrations.items():
-            target = Path(folder, "int8.onnx")
-            q.quantize_static(prepared, target, Reader(count), calibrate_method=method, extra_options=extra, **types)
-            models[name] = target.read_bytes()
+        for (name, (count, method, extra)), is_narrow in itertools.product(calibrations.items(), (False, True)):
+            options = {"calibrate_method": method, "extra_options": extra, "reduce_range": is_narrow}
+            q.quantize_static(prepared, target := Path(folder, "int8.onnx"), Reader(count), **options, **types)
+            models[name + ", 7 bits" * is_narrow] = target.read_bytes()
     return models
 
 
@@ -52,14 +56,17 @@ def _for_one_picture(model: Path) -> Any:
     return network
 
 
-def nncf_model(model: Path, images: np.ndarray, target: Path) -> None:
-    """With its bias correction, and the preset that it advises where activations are not symmetric."""
+def nncf_models(model: Path, images: np.ndarray, folder: Path) -> None:
+    """With its bias correction and its preset for asymmetric activations, and with and without 7-bit weights."""
     import nncf
     import openvino
 
     data, preset = nncf.Dataset(list(images[:, None])), nncf.QuantizationPreset.MIXED
-    quantized = nncf.quantize(_for_one_picture(model), data, preset=preset, subset_size=len(images))
-    openvino.save_model(quantized, target, compress_to_fp16=False)
+    for name, fix in (("nncf", nncf.OverflowFix.FIRST_LAYER), ("nncf, 7 bits", nncf.OverflowFix.ENABLE)):
+        advanced = nncf.AdvancedQuantizationParameters(overflow_fix=fix)
+        options = {"preset": preset, "subset_size": len(images), "advanced_parameters": advanced}
+        quantized = nncf.quantize(_for_one_picture(model), data, **options)
+        openvino.save_model(quantized, folder / f"{name}.xml", compress_to_fp16=False)
 
 
 def openvino(model: Path) -> Callable[[np.ndarray], Any]:

@@ -17,7 +17,7 @@ from edge_runtime.faces import detector
 from edge_runtime.faces.alignment import cut_frame
 from edge_runtime.faces.screening import Screen
 from edge_runtime.parallel import available_cpus, ordered_map
-from edge_runtime.pictures.decoding import Need, Picture, Source, contents, decode, like_a_photo
+from edge_runtime.pictures.decoding import Need, Picture, Source, decode, like_a_photo, opened
 from edge_runtime.results import Result
 from edge_runtime.self_test import SelfTest, self_test
 from edge_runtime.sessions import Session, candidates, provider_of
@@ -97,7 +97,8 @@ class Analyzer:
 
     def faces(self, source: Source) -> list[Face]:
         """Every face in a photo, largest first."""
-        return self.faces_in_picture(self.look(source, faces=True))
+        with opened(source) as data:
+            return self.faces_in_picture(self.look(data, faces=True))
 
     def age_of_crop(self, source: Source) -> Face:
         """For a picture that is already one aligned face."""
@@ -108,18 +109,18 @@ class Analyzer:
     ) -> Result:
         """Any of tags, faces and a class, from one decode. An unreadable picture gives a Result with an error."""
         try:
-            data = contents(source)
-            if crops:
-                rest = self.analyze(data, tags=tags, classes=classes) if tags or classes else Result(data)
-                return replace(rest, source=source, faces=[self.age_of_crop(data)])
-            picture = self.look(data, tags=tags, faces=faces, classes=classes)
-            found = self.answer(ALBUM, picture) if tags else None
-            return Result(
-                source,
-                found,
-                self.faces_in_picture(picture, found) if faces else None,
-                choice=self.answer(CLASS, picture) if classes else None,
-            )
+            with opened(source) as data:
+                if crops:
+                    rest = self.analyze(data, tags=tags, classes=classes) if tags or classes else Result(data)
+                    return replace(rest, source=source, faces=[self.age_of_crop(data)])
+                picture = self.look(data, tags=tags, faces=faces, classes=classes)
+                found = self.answer(ALBUM, picture) if tags else None
+                return Result(
+                    source,
+                    found,
+                    self.faces_in_picture(picture, found) if faces else None,
+                    choice=self.answer(CLASS, picture) if classes else None,
+                )
         except ImageError as error:
             return Result(source, error=str(error))
 

@@ -60,9 +60,7 @@ def test_album_map_without_child_on_the_test_split(precisions):
     assert np.nanmean(np.delete(precisions, DEFAULT_LABELS.index("Child"))) >= 0.93
 
 
-@pytest.mark.xfail(
-    strict=True, reason="it is 0.921, in float too: one swap of ranks in Child, of two positives, is 0.014"
-)
+@pytest.mark.xfail(strict=True, reason="it is 0.902: Child, which has two positives, has an AP of 0.20")
 def test_album_map_on_the_test_split(precisions):
     assert np.nanmean(precisions) >= 0.93
 

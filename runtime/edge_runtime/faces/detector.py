@@ -26,6 +26,8 @@ _MARGIN = 1.75
 # For a device that wants few shapes: the close-up, a camera's frame and a photo, either way up.
 _FIXED_SIDES = (_CLOSE_UP_SIDE, 384, 736, SEARCH_SIDE)
 _SECOND_LOOK_SIDE = 128
+# Filtering costs nearly half as much as the search. Up to these reductions, a search and a glimpse pick pixels.
+_PICKING, _ROUGH_PICKING = 1.25, 2.0
 _MAX_OVERLAP = 0.3
 _STRIDES = (8, 16, 32)
 _OUTPUTS = [f"{kind}_{stride}" for stride in _STRIDES for kind in ("cls", "obj", "bbox", "kps")]
@@ -94,7 +96,8 @@ class Detector:
 
     def glimpses(self, picture: Picture, side: int) -> bool:
         """Whether anything like a face shows at that long side, in the pixels that the picture has."""
-        return bool(self._search(picture, np.array([(0, 0), picture.size]), min(1, side / max(picture.size))))
+        whole, scale = np.array([(0, 0), picture.size]), min(1, side / max(picture.size))
+        return bool(self.detect(np.asarray(_view(picture, whole, scale, _ROUGH_PICKING)), _CANDIDATE_SCORE))
 
     def _second_look(self, picture: Picture, face: Detection, min_score: float) -> Detection | None:
         if np.ptp(region := _around(face, picture, 1.25), axis=0).min() < 1:
@@ -144,10 +147,11 @@ def _around(face: Detection, picture: Picture, widths: float) -> np.ndarray:
     return np.clip([centre - widths * face.width, centre + widths * face.width], 0, picture.size)
 
 
-def _view(picture: Picture, region: np.ndarray, scale: float) -> Image.Image:
+def _view(picture: Picture, region: np.ndarray, scale: float, picking: float = _PICKING) -> Image.Image:
     width, height = np.maximum(1, np.round((region[1] - region[0]) * scale)).astype(int).tolist()
     left, top, right, bottom = picture.located(region).clip(0, picture.image.size).ravel().tolist()
-    return picture.image.resize((width, height), Image.Resampling.BILINEAR, (left, top, right, bottom))
+    method = Image.Resampling.NEAREST if 1 <= (right - left) / width <= picking else Image.Resampling.BILINEAR
+    return picture.image.resize((width, height), method, (left, top, right, bottom), reducing_gap=2)
 
 
 def _suppress(found: list[Detection]) -> list[Detection]:

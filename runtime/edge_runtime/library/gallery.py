@@ -110,9 +110,11 @@ class _Site:
         """Both pictures, from the first copy that is still what the scan saw."""
         for photo in copies:
             try:
-                if (item := Item(Path(photo.path))).digest() != photo.digest:
-                    continue
-                image = item.pictures(like_a_photo(self._size), photo.turn, 1)[0][0].image
+                with (item := Item(Path(photo.path))).room():
+                    if item.digest() != photo.digest:
+                        continue
+                    image = item.pictures(like_a_photo(self._size), photo.turn, 1)[0][0].image
+                    del item  # With the file's bytes.
             except ImageError:
                 continue
             image.info.clear()  # Pillow would copy a JPEG's comment.

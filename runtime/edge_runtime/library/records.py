@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from edge_runtime.library import dates
 from edge_runtime.library.embedded import Embedded
 from edge_runtime.library.index import SCORE_TYPE, digest_of
 from edge_runtime.library.videos import is_video_name, read_clip, video_digest
+from edge_runtime.pictures.budget import decoding_budget
 from edge_runtime.pictures.decoding import Need, Picture, decode, read_file
 from edge_runtime.pictures.opening import open_image
 from edge_runtime.tasks.album import ALBUM
@@ -24,19 +26,27 @@ COLUMNS = ("width", "height", "duration", "tagger", "scores", "estimator", "face
 BLANK: Record = dict.fromkeys(COLUMNS)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Item:
     """A photo's or a video's file. Reading it raises ImageError."""
 
     path: Path
+    _data: bytes | None = None
 
     @property
     def is_video(self) -> bool:
         return is_video_name(self.path.name)
 
-    @cached_property
+    def room(self) -> AbstractContextManager[None]:
+        """Memory for `data`. A video is never read whole."""
+        return nullcontext() if self.is_video else decoding_budget().reading(self.path)
+
+    @property
     def data(self) -> bytes:
-        return read_file(self.path)
+        # Python 3.11's cached_property has one lock for all instances, so the threads would read one at a time.
+        if self._data is None:
+            self._data = read_file(self.path)
+        return self._data
 
     def digest(self) -> bytes:
         return video_digest(self.path) if self.is_video else digest_of(self.data)

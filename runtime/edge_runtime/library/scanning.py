@@ -148,8 +148,12 @@ class _Scan:
             raise LibraryError(f"{folder}: is scanned with ages, unless you pass --no-ages. {error}") from error
 
     def examine(self, file: _File) -> Record:
-        """On a worker thread. The stamps come first, so that a file which changes meanwhile is read again next time."""
-        item = Item(Path(file.path))
+        """On a worker thread."""
+        with (item := Item(Path(file.path))).room():
+            return self._examine(file, item)
+
+    def _examine(self, file: _File, item: Item) -> Record:
+        """The stamps come first, so that a file which changes meanwhile is read again next time."""
         own: Record = {
             "path": os.fsencode(file.path),
             "stamp": _stamp(file.path),

@@ -1,22 +1,22 @@
-"""One budget of memory for all the threads that decode, so that large pictures wait their turn."""
+"""One budget of memory for all the threads that read and decode, so that large pictures wait their turn."""
 
 import functools
 import os
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from edge_runtime.errors import PassingFault
 from edge_runtime.parallel import cgroup_limits
 
-# What the interpreter, the models and the files in flight take beside it.
+# What the interpreter, the models and their tensors take beside it.
 _RESERVED = 150 << 20
 # Several pictures together take no more than this share of the rest. One alone may take it all.
 _SHARED = 0.5
-# And decoded pictures are kept, in case more of their pixels are needed, within this share.
-_KEPT = 0.125
+# The shares for decoded pictures that are kept, in case more of their pixels are needed, and for several files.
+_KEPT = _FILES = 0.125
 
 
 def available_memory(root: Path = Path("/")) -> int:
@@ -26,27 +26,17 @@ def available_memory(root: Path = Path("/")) -> int:
     return min([installed, *(limit for (limit,) in limits)])
 
 
-class Budget:
-    def __init__(self, total: int) -> None:
-        self.total, self._used, self._changed, self._door = total, 0, threading.Condition(), threading.Lock()
-        self._kept: dict[int, int] = {}
+class _Room:
+    """Holds as many as fit, or one of any size."""
 
-    def may_keep(self, thing: object, cost: int) -> bool:
-        """If so, it counts until it is freed. Nobody waits for that."""
-        with self._changed:
-            if sum(self._kept.copy().values()) + cost > _KEPT * self.total:
-                return False
-            self._kept[id(thing)] = cost
-        weakref.finalize(thing, self._kept.pop, id(thing), None)
-        return True
+    def __init__(self, size: float) -> None:
+        self._size, self._used, self._changed, self._door = size, 0, threading.Condition(), threading.Lock()
 
     @contextmanager
     def holding(self, cost: int) -> Iterator[None]:
-        if cost > self.total:
-            raise PassingFault(f"decoding it takes about {cost >> 20} MB, and this device can spare {self.total >> 20}")
         # Whoever waits holds the door, so that small pictures cannot keep a large one waiting for ever.
         with self._door, self._changed:
-            self._changed.wait_for(lambda: not self._used or self._used + cost <= _SHARED * self.total)
+            self._changed.wait_for(lambda: not self._used or self._used + cost <= self._size)
             self._used += cost
         try:
             yield
@@ -54,6 +44,37 @@ class Budget:
             with self._changed:
                 self._used -= cost
                 self._changed.notify_all()
+
+
+class Budget:
+    def __init__(self, total: int) -> None:
+        self.total, self._pixels, self._files = total, _Room(_SHARED * total), _Room(_FILES * total)
+        self._kept, self._lock = dict[int, int](), threading.Lock()
+
+    def may_keep(self, thing: object, cost: int) -> bool:
+        """If so, it counts until it is freed. Nobody waits for that."""
+        with self._lock:
+            if sum(self._kept.copy().values()) + cost > _KEPT * self.total:
+                return False
+            self._kept[id(thing)] = cost
+        weakref.finalize(thing, self._kept.pop, id(thing), None)
+        return True
+
+    def holding(self, cost: int, file: int = 0) -> AbstractContextManager[None]:
+        """Room to decode, beside a `file` of that many bytes."""
+        self.check(cost + file)
+        return self._pixels.holding(cost)
+
+    def reading(self, path: str | os.PathLike[str]) -> AbstractContextManager[None]:
+        """Room for a file's bytes: an uncompressed TIFF has as many as its pixels. Take it for one file at a time."""
+        try:
+            return self._files.holding(Path(path).stat().st_size)
+        except (OSError, ValueError):
+            return nullcontext()  # Reading it will say what is wrong.
+
+    def check(self, cost: int) -> None:
+        if cost > self.total:
+            raise PassingFault(f"decoding it takes about {cost >> 20} MB, and this device can spare {self.total >> 20}")
 
 
 @functools.cache

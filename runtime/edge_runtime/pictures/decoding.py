@@ -111,8 +111,7 @@ def decode(
     `shortcuts` allows embedded previews and partial reading of progressive JPEGs, and a preview need only meet
     `glance`. `turn` is an EXIF orientation to apply after the picture's own. `keep` says that `at_scale` may follow.
     """
-    data = contents(source)
-    with _as_image_error():
+    with opened(source) as data, _as_image_error():
         return _decode(unwrapped(data) if isinstance(data, bytes) else data, _Job(need, shortcuts, turn, glance, keep))
 
 
@@ -133,8 +132,14 @@ def _as_image_error() -> Iterator[None]:
         raise ImageError(f"the file is {reason}") from error
 
 
-def contents(source: Source) -> bytes | Image.Image:
-    """In a form that can be decoded more than once."""
+@contextmanager
+def opened(source: Source) -> Iterator[bytes | Image.Image]:
+    """In a form that can be decoded more than once. A large file waits until there is room for it."""
+    with decoding_budget().reading(source) if isinstance(source, str | os.PathLike) else nullcontext():
+        yield _contents(source)
+
+
+def _contents(source: Source) -> bytes | Image.Image:
     if isinstance(source, str | os.PathLike):
         source = read_file(Path(source))
     elif isinstance(source, Pixels):
@@ -158,6 +163,7 @@ def read_file(path: Path) -> bytes:
             raise ImageError("not a regular file")
         if status.st_size > MAX_FILE_BYTES:
             raise ImageError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MB")
+        decoding_budget().check(status.st_size)
         return path.read_bytes()
     except (OSError, ValueError) as error:
         raise ImageError(f"cannot read the file: {getattr(error, 'strerror', error)}") from None
@@ -176,7 +182,7 @@ def _decode(source: bytes | Image.Image, job: _Job, decoded: Image.Image | None 
         if max(coefficients, image.width * rows) > MAX_DECODED_PIXELS:
             raise ImageError(f"the picture is too large: {width} × {height} exceeds {MAX_DECODED_PIXELS:,} pixels")
         cost = 4 * coefficients + image.width * image.height * _BYTES_A_PIXEL.get(image.format or "", 5)
-    with decoding_budget().holding(cost) if cost else nullcontext():
+    with decoding_budget().holding(cost, len(data)) if cost else nullcontext():
         image.load()
         exif = _exif(original)  # After loading: a PNG's may follow its pixels, and a TIFF turns itself upright.
         whole, turns = crop or (0, 0, image.width, rows), (exif.get(ExifTags.Base.Orientation), job.turn)

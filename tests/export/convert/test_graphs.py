@@ -44,7 +44,7 @@ def classifier(middle="b = Relu(a)"):
 
 
 def run(wrapped):
-    return Session(serialize(wrapped, 8, ["A", "B"], [0.5, None])).run(PIXELS)[0]
+    return Session(serialize(wrapped, ("n", 8, 8), ["A", "B"], [0.5, None])).run(PIXELS)[0]
 
 
 @pytest.mark.parametrize("io", [ModelIO(), ModelIO((10, 20, 30), (50, 60, 70), bgr=True)])
@@ -66,7 +66,7 @@ def test_other_domains_and_subgraphs_survive():
 def test_fp16_halves_the_weights_and_ends_in_float():
     wrapped = ModelIO().wrap(classifier(), TASKS["album"])
     half = to_fp16(wrapped)
-    stored = onnx.load_from_string(serialize(half, 8, ["A", "B"], [0.5, None]))
+    stored = onnx.load_from_string(serialize(half, ("n", 8, 8), ["A", "B"], [0.5, None]))
     assert {tensor.data_type for tensor in stored.graph.initializer} == {onnx.TensorProto.FLOAT16}
     assert {entry.key: entry.value for entry in stored.metadata_props} == {"labels": "A\nB", "thresholds": "0.5 inf"}
     assert 0 < abs(run(half) - run(wrapped)).max() < 1e-3

@@ -9,6 +9,8 @@ from edge_train.data.lists import write_list
 from edge_train.data.sources import read_source
 from edge_train.data.tables import ListError, Problems
 from edge_train.tasks import TASKS
+from support.commands import json_lines, run
+from support.toy_data import make_lists, training_arguments
 
 CLASS = TASKS["class"]
 
@@ -81,3 +83,13 @@ def test_the_metrics():
 def test_a_label_with_no_picture_is_not_trained_away():
     with pytest.raises(ListError, match="these have none: c"):
         CLASS.learnable(np.eye(3)[[0, 1]], ("a", "b", "c"))
+
+
+def test_it_learns_and_scoring_the_predictions_of_eval_gives_its_figure(tmp_path):
+    folder, predictions = make_lists(tmp_path, "age", (48, 30)), tmp_path / "out.txt"
+    run("edge-train", *training_arguments(folder, "class", 1), "--out", folder / "checkpoint")
+    valid = folder / "valid.txt"
+    valid.write_text(valid.read_text().replace(" 10\n", " 40\n", 3))
+    (measured,) = json_lines("edge-train", "eval", folder / "checkpoint", valid, "--predictions", predictions)
+    (scored,) = json_lines("edge-train", "score", predictions, "--truth", valid, "--task", "class")
+    assert scored["accuracy"] == measured["accuracy"] == pytest.approx(27 / 30)

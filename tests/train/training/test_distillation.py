@@ -37,10 +37,10 @@ def test_a_label_that_is_only_taught_gets_the_teachers_decisions():
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
 def test_an_unlabelled_picture_moves_only_towards_the_teacher(task):
-    count = len(task.default_labels)
+    count = len(labels := task.default_labels or tuple("abcde"))
     logits, teacher_logits = paddle.to_tensor(np.zeros((1, count), "f"), stop_gradient=False), np.zeros((1, count), "f")
     teacher_logits[0, 3] = 8
-    (gradient,) = paddle.grad(task.loss(logits, task.unknown_target(task.default_labels)[None]), logits)
+    (gradient,) = paddle.grad(task.loss(logits, task.unknown_target(labels)[None]), logits)
     assert not gradient.numpy().any()
     (gradient,) = paddle.grad(task.distillation_loss(logits, teacher_logits), logits)
     assert gradient.numpy().argmin() == 3

@@ -62,7 +62,7 @@ def test_an_age_model_goes_on_from_where_it_was(trained, tmp_path):
     assert new.metrics["mae"] <= old.metrics["mae"] + 1e-4
     with pytest.raises(CallError, match="--backbone cannot go with --init"):
         train("age", init="starter:age", **lists, backbone="resnet18", out=tmp_path / "other")
-    with pytest.raises(EdgeError, match="album model, and cannot go on as age"):
+    with pytest.raises(EdgeError, match="for the album task, and cannot go on as age"):
         train("age", init="starter:album", **lists, out=tmp_path / "other")
 
 

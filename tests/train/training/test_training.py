@@ -27,7 +27,7 @@ def test_both_tasks_learn(trained):
     assert Image.open(trained["age"] / "checkpoint/curves.png").width > 300
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", ["album", "age"])  # test_classes.py has the third.
 def test_scoring_the_predictions_of_eval_gives_its_figure(trained, task, tmp_path):
     valid, predictions, figure = trained[task] / "valid.txt", tmp_path / "out.txt", TASKS[task].headline
     (measured,) = json_lines("edge-train", "eval", trained[task] / "checkpoint", valid, "--predictions", predictions)
