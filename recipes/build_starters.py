@@ -6,6 +6,7 @@ interrupted continues where it was.
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -18,6 +19,7 @@ from edge_runtime import Analyzer
 from edge_runtime.console import user_errors
 from edge_runtime.faces.screening import Screen
 from edge_train.checkpoint import STARTERS, Checkpoint
+from edge_train.data.splits import Lists
 from edge_train.models import face_detector
 from edge_train.models.devices import tune_process
 
@@ -71,7 +73,10 @@ def main(name: str, data: Path, wide: Path, work: Path, processes: int | None) -
     if name == "album":
         train, valid = with_more_faces(data, train), with_more_faces(data, valid)
     _train(task, *options, "--train", train, "--valid", valid, "--out", work / name)
-    pack(Checkpoint.load(work / name), terms, SCREEN if task == "album" else None).save(STARTERS / name)
+    model = Checkpoint.load(work / name)
+    if name == "album":  # Its int8 is made for the photos that are closest to a real album.
+        model = replace(model, lists=Lists(data / "album/train.txt", data / "album/valid.txt"))
+    pack(model, terms, SCREEN if task == "album" else None).save(STARTERS / name)
 
 
 if __name__ == "__main__":

@@ -54,6 +54,6 @@ def _calibrated(checkpoint: Checkpoint, scratch: Path) -> Checkpoint:
     quantizer = Quantizer(model, floats := model.floats(scratch / "float"), data, scratch)
     float_model = model.to_onnx(model.io.wrap(floats.graph, model.task))
     recipe = Repair(quantizer, float_model, comparison_for(model, Limits()), data).best_calibration()
-    if (static := quantizer.static(recipe)) is None:
+    if (ranges := quantizer.tuned_ranges(recipe)) is None:
         raise EdgeError("only a calibration of PaddleSlim's can be packed")
-    return replace(model.checkpoint, activation_ranges=static.activation_ranges(), input_means=quantizer.means)
+    return replace(model.checkpoint, activation_ranges=ranges, input_means=quantizer.means)

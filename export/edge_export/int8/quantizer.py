@@ -1,6 +1,7 @@
 """int8 for one model: calibration, by PaddleSlim wherever there is a static model, and the rewrite."""
 
 import logging
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from edge_export.gate import samples
 from edge_export.int8.calibration import MEASUREMENTS, Calibrated, measured_ranges
 from edge_export.int8.rewrite import layers_of, rewrite
 from edge_export.int8.statistics import input_means
+from edge_export.int8.tuning import range_factors
 from edge_export.sources import Floats, Original
 from edge_export.splits import ExportSplits
 from edge_runtime.sessions import Session
@@ -112,6 +114,17 @@ class Quantizer:
             raise ValueError("without its quantizers, it is not the float model")
         # It gives no range to some tensors, such as a Split's second output.
         return Calibrated(graph, measured_ranges(graph, self._images, calibration == "avg") | lifted.ranges)
+
+    def tuned_ranges(self, recipe: Recipe) -> dict[str, float] | None:
+        """Under PaddleSlim's names, if the recipe is one of its own. In ONNX only their values tell which is which."""
+        if (static := self.static(recipe)) is None:
+            return None
+        calibrated, ranges = self.calibrated(recipe.calibration), static.activation_ranges()
+        factors = {calibrated.ranges[key][1]: one for key, one in range_factors(calibrated, self._images).items()}
+        return {
+            key: largest * next((factors[same] for same in factors if math.isclose(same, largest, rel_tol=1e-6)), 1)
+            for key, largest in ranges.items()
+        }
 
     def onnx(self, recipe: Recipe, limit_pairs: bool = True) -> bytes:
         model, calibrated = self._model, self.calibrated(recipe.calibration)

@@ -13,6 +13,7 @@ from edge_export.int8.calibration import Calibrated
 from edge_export.int8.plan import Plan
 from edge_export.int8.rewrite import layers_of, rewrite
 from edge_export.int8.statistics import input_means
+from edge_export.int8.tuning import range_factors
 from edge_export.int8.weights import quantize_conv
 from edge_runtime.sessions import Session
 from edge_train.tasks import TASKS
@@ -146,3 +147,15 @@ def test_the_bias_makes_up_for_the_rounding_of_the_weights(groups):
     parameters = {"w": rounded * scale[:, None, None, None], "b": (bias * scale * 1e-3).astype(np.float32)}
     found = output(tiny(f"y = Conv <group = {groups}> (x, w, b)", "n, 8, 6, 6", **parameters), images)
     np.testing.assert_allclose(found.mean(axis=(0, 2, 3)), expected, atol=1e-5)
+
+
+def test_tuning_widens_a_range_that_clips_and_narrows_one_that_wastes_its_levels():
+    inner = tiny(
+        "a = Conv(x, first) b = Relu(a) c = Conv(b, second) y = GlobalAveragePool(c)",
+        "n, 3, 8, 8",
+        first=(4, 3, 1, 1),
+        second=(4, 4, 1, 1),
+    )
+    ranges = {"x": (-3.0, 3.0), "b": (-0.05, 0.05), "c": (-100.0, 100.0)}
+    factors = range_factors(Calibrated(fold_into_convs(inner), ranges), ModelIO().inputs(PIXELS))
+    assert factors["c"] < 1 < factors["b"]
