@@ -20,7 +20,7 @@ MIN_FACE = 20
 _CLOSE_UP_SIDE = 160
 # Below this width in the searched picture, landmarks are too coarse, and the face is looked at again more closely.
 _COARSE_FACE = 48
-_CANDIDATE_SCORE, _HOPEFUL_SCORE = 0.45, 0.75
+_BLURRED_SCORE, _CANDIDATE_SCORE, _HOPEFUL_SCORE = 0.4, 0.45, 0.75
 # In face widths from its centre: room for the second look, and for the frame that this finds.
 _MARGIN = 1.75
 # For a device that wants few shapes: the close-up, a camera's frame and a photo, either way up.
@@ -97,7 +97,8 @@ class Detector:
     def glimpses(self, picture: Picture, side: int) -> bool:
         """Whether anything like a face shows at that long side, in the pixels that the picture has."""
         whole, scale = np.array([(0, 0), picture.size]), min(1, side / max(picture.size))
-        return bool(self.detect(np.asarray(_view(picture, whole, scale, _ROUGH_PICKING)), _CANDIDATE_SCORE))
+        min_score = _CANDIDATE_SCORE if picture.has(scale) else _BLURRED_SCORE
+        return bool(self.detect(np.asarray(_view(picture, whole, scale, _ROUGH_PICKING)), min_score))
 
     def _second_look(self, picture: Picture, face: Detection, min_score: float) -> Detection | None:
         if np.ptp(region := _around(face, picture, 1.25), axis=0).min() < 1:

@@ -34,6 +34,6 @@ class Screen:
 
     def side(self, scores: Mapping[str, float], picture: Picture) -> int | None:
         """The long side of a look that may spare the search. None if there is nothing to spare."""
-        if scores[self.label] < self.unlikely:
-            return _QUICK_SIDE
-        return SEARCH_SIDE if scores[self.label] < self.doubtful and not picture.has(NEED(*picture.size)) else None
+        if not picture.has(NEED(*picture.size)):
+            return SEARCH_SIDE if scores[self.label] < self.doubtful else None
+        return _QUICK_SIDE if scores[self.label] < self.unlikely else None
