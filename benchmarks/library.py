@@ -58,7 +58,7 @@ def main(work: Path, bundle: str, pictures: str, files: str = "100000") -> None:
     for name in ("first scan", "unchanged rescan"):
         usage = measure(EDGE_RUN, "scan", work / "library", *index, "--bundle", bundle)
         print(f"{name} of {files} files: {usage.seconds:.1f} s, peak {usage.megabytes:.0f} MB", flush=True)
-    for query in ("--tag Sea --tag Sky", "--tag Sea --tag Sky --json", "--tag Sky -0", "--tag Sky", "--tag Sky --json"):
+    for query in ("--tag Sea --tag Sky --json", *(f"--any Sky --any Flower {form}" for form in ("-0", "", "--json"))):
         seconds = statistics.median(measure(EDGE_RUN, "search", *index, *query.split()).seconds for _ in range(5))
         count = subprocess.check_output([EDGE_RUN, "search", *index, *query.split()]).count(0 if "-0" in query else 10)
         print(f"search {query}: {count} results in {seconds:.2f} s", flush=True)

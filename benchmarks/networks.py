@@ -26,7 +26,6 @@ NETWORKS: dict[str, str | None] = {
     "mobilenet_v3_large": "timm/mobilenetv3_large_100.ra_in1k",
     "resnet18": "timm/resnet18.a1_in1k",
     "resnet50": "timm/resnet50.a1_in1k",
-    "densenet121": "timm/densenet121.ra_in1k",
     "mobilenet_v1": None,
     "shufflenet_v2_x1_0": None,
     "squeezenet1_1": None,
@@ -42,7 +41,7 @@ def _depth(name: str) -> list[int]:
     numbers = [int(number) for number in re.findall(r"\d+", name)]
     if name.startswith(("bn1.", "conv1.", "conv_stem.")):
         return [-1]
-    return [*numbers[:2], 99] if "downsample" in name else [*numbers, 99] if "transition" in name else numbers or [99]
+    return [*numbers[:2], 99] if "downsample" in name else numbers or [99]
 
 
 def load_timm(network: nn.Layer, repository: str) -> None:

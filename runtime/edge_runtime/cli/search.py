@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from itertools import islice
 from typing import Any
 
 import click
@@ -39,12 +40,14 @@ def search(index: str, print0: bool, as_json: bool, **parts: Any) -> None:
     except library.LibraryError as error:
         raise click.UsageError(str(error)) from error
     photos = library.search(index, query)
-    if print0:
-        sys.stdout.buffer.writelines(photo.raw_path + b"\0" for photo in photos)
-    elif as_json:
-        sys.stdout.buffer.writelines(map(_json_line, photos))
-    else:
-        sys.stdout.writelines(_row(photo) + os.linesep for photo in photos)
+    # With PYTHONUNBUFFERED, as in many containers, each write is a system call. Larger pieces would each map memory.
+    while some := list(islice(photos, 16)):
+        if print0:
+            sys.stdout.buffer.write(b"".join(photo.raw_path + b"\0" for photo in some))
+        elif as_json:
+            sys.stdout.buffer.write(b"".join(map(_json_line, some)))
+        else:
+            sys.stdout.write("".join(_row(photo) + os.linesep for photo in some))
     sys.stdout.flush()
 
 

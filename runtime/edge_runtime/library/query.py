@@ -1,18 +1,19 @@
 """Searching the index."""
 
+import math
 import os
 import re
 import sqlite3
+import struct
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, NamedTuple
 
-import numpy as np
 import orjson
 
-from edge_runtime.library.index import SCORE_TYPE, LibraryError, StrPath, Tagger, below, reading, taggers, version_of
+from edge_runtime.library.index import LibraryError, StrPath, Tagger, below, reading, taggers, version_of
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def select(database: sqlite3.Connection, query: Query) -> Iterator[Photo]:
         if not database.execute("SELECT 1 FROM photos WHERE faces IS NOT NULL").fetchone():
             raise LibraryError("the index has no ages: scan with --ages")
         clause = "EXISTS (SELECT 1 FROM json_each(faces) WHERE json_extract(value, '$.age') BETWEEN ? AND ?)"
-        require(f"faces != '[]' AND {clause}", query.min_age or 0, np.inf if query.max_age is None else query.max_age)
+        require(f"faces != '[]' AND {clause}", query.min_age or 0, math.inf if query.max_age is None else query.max_age)
     if query.folder:
         require("path BETWEEN ? AND ?", *below(query.folder))
     if query.name:
@@ -165,8 +166,8 @@ def _has_any(tags: Sequence[str], known: dict[str, Tagger], min_score: float | N
 
 def _at_least(score: float) -> bytes:
     """The smallest stored score that reaches this one."""
-    nearest = np.float32(score)
-    return np.array(nearest if float(nearest) >= score else np.nextafter(nearest, np.float32(2)), SCORE_TYPE).tobytes()
+    nearest = struct.pack(">f", min(2.0, max(0.0, score)))
+    return nearest if struct.unpack(">f", nearest)[0] >= score else (int.from_bytes(nearest) + 1).to_bytes(4)
 
 
 def _date_prefix(text: str) -> str:
