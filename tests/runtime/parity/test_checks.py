@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -66,3 +68,11 @@ def test_a_label_with_no_positives_is_judged_by_its_log_odds(rare, factor, resul
 def test_a_rare_label_that_loses_all_five_of_its_tags_fails():
     before = np.c_[np.linspace(0.01, 0.99, 200), np.where(np.arange(200) < 5, 0.6, 0.01)]
     assert results(before, before.clip(max=(1, 0.4)))["flipped tags, worst label"] == "FAIL"
+
+
+@pytest.mark.parametrize("trials", range(1, 20))
+def test_a_few_trials_fail_only_where_chance_would_seldom_give_their_hits(trials):
+    for hits in range(trials + 1):
+        chance = sum(math.comb(trials, k) * 0.25**k * 0.75 ** (trials - k) for k in range(hits, trials + 1))
+        if hits <= 5 and not 0.03 < chance < 0.06:
+            assert rate("", "", hits, trials, 0.25).failed == (chance < 0.05), hits
