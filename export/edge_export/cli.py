@@ -15,7 +15,7 @@ from edge_train.cli import FILE, FOLDER, own_the_process
 from edge_train.tasks import TASKS
 
 if TYPE_CHECKING:
-    from edge_export.pipeline import GateResult
+    from edge_export.gate.verdict import GateResult
     from edge_export.sources import Original
 
 _EXTRA = ("export", "paddle", "paddleslim", "paddle2onnx", "skimage", "jinja2", "onnxscript", "yaml")
@@ -101,7 +101,7 @@ def export_command(checkpoints: tuple[str, ...], as_json: bool, **chosen: Any) -
 def parity_command(bundle: Path, checkpoints: tuple[str, ...], as_json: bool, **chosen: Any) -> None:
     """Run the parity gate again: by default against the bundle's float models, on the sample photos."""
     own_the_process(*_EXTRA)
-    from edge_export.pipeline import parity
+    from edge_export.regating import parity
 
     originals = _originals(checkpoints, chosen)
     _finish(parity(bundle, *originals, **chosen), as_json, "")

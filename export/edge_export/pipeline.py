@@ -1,32 +1,27 @@
 """The export: prune, static model, ONNX, int8, gate, publish."""
 
 import logging
-import os
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from edge_export.arguments import any_original, data_sources, distinct_tasks
 from edge_export.bundling import staging
 from edge_export.bundling.assembly import REPORT_FOLDER, Assembly, Conversion
 from edge_export.convert.float_graph import to_fp16
 from edge_export.convert.static import StaticModel
 from edge_export.foreign.models import Imported
-from edge_export.foreign.reading import imported, model_file
 from edge_export.gate import report
-from edge_export.gate.baseline import against_baseline
-from edge_export.gate.comparisons import Comparison
 from edge_export.gate.gate import AGAINST_STATIC, answers_of, run_gate
-from edge_export.gate.pictures import Pictures
-from edge_export.gate.preprocessing import check_preprocessing
-from edge_export.gate.verdict import Verdict
+from edge_export.gate.preprocessing import preprocessing_checks
+from edge_export.gate.verdict import GateResult, Verdict
 from edge_export.int8.quantizer import Quantizer, Recipe, quantized_transformer
 from edge_export.int8.repair import Repair
 from edge_export.pruning.prune import Pruning, pruned
-from edge_export.sources import Bundled, Floats, Model, Original, Reference, Trained, original_of, starters
-from edge_export.splits import DataOptions, ExportSplits, Source, export_data, gate_data
+from edge_export.sources import Floats, Model, Original, Trained, starters
+from edge_export.splits import DataOptions, ExportSplits, export_data
 from edge_export.tasks import comparison_for
-from edge_runtime.bundle import PRECISIONS, Bundle
+from edge_runtime.bundle import PRECISIONS
 from edge_runtime.errors import CallError, EdgeError
 from edge_runtime.files import Place, as_path
 from edge_runtime.parity.checks import Check
@@ -47,18 +42,6 @@ class _Options:
     repair: bool
 
 
-@dataclass(frozen=True)
-class GateResult:
-    verdicts: list[Verdict]
-    report: Path
-    """The folder with parity.html, parity.json and parity.xml."""
-    disagreements: Path
-
-    @property
-    def passed(self) -> bool:
-        return all(verdict.passed for verdict in self.verdicts)
-
-
 def export(
     *models: Model,
     out: Place = "bundle",
@@ -76,11 +59,11 @@ def export(
     lean: bool = False,
 ) -> GateResult:
     """What `edge-export` does, with its options by their names. It publishes at `out` only if the gate passes."""
-    originals, target = [*map(_original, models)] or starters(), Path(out).resolve()
-    tasks, precisions = _distinct_tasks(originals), [quantize] if isinstance(quantize, str) else quantize
+    originals, target = [*map(any_original, models)] or starters(), Path(out).resolve()
+    tasks, precisions = distinct_tasks(originals), [quantize] if isinstance(quantize, str) else quantize
     sources = DataOptions(
-        _sources(data, originals),
-        _sources(calibration, originals),
+        data_sources(data, originals),
+        data_sources(calibration, originals),
         as_path(images),
         Framing(crops, as_path(face_detector)),
     )
@@ -176,7 +159,7 @@ def _gate(
 ) -> Callable[[Conversion], Verdict]:
     comparison = comparison_for(original, options.limits)
     expected = None if original.is_transformer else answers_of(original, splits.gate.samples)
-    checks, notes = _preprocessing(comparison, splits.gate)
+    checks, notes = preprocessing_checks(comparison, splits.gate)
 
     def gate(conversion: Conversion) -> Verdict:
         assembly.add_model(conversion)
@@ -189,19 +172,15 @@ def _gate(
 
 def _without_a_poor_static_model(verdict: Verdict, assembly: Assembly) -> Verdict:
     """PaddleSlim's own int8 is coarser than the rewrite's. Where it alone misses the gate, it alone is withheld."""
-    misses = [check for check in verdict.checks if not check.passed]
+    misses = [check for check in verdict.checks if check.failed]
     if [check.comparison for check in misses] != [AGAINST_STATIC]:
         return verdict
     assembly.drop_static(verdict.task, "int8")
     figure = f"{misses[0].measure} {misses[0].value:.3g}, needs {misses[0].bound}"
     note = f"PaddleSlim's static int8 model is too far from the ONNX one ({figure}), and is left out of the bundle."
-    return replace(verdict, checks=[check for check in verdict.checks if check.passed], notes=[*verdict.notes, note])
-
-
-def _preprocessing(comparison: Comparison, pictures: Pictures) -> tuple[list[Check], list[str]]:
-    if not isinstance(model := comparison.model, Imported):
-        return [], []
-    return check_preprocessing(model.model.graph, model.io, comparison, pictures)
+    return replace(
+        verdict, checks=[check for check in verdict.checks if not check.failed], notes=[*verdict.notes, note]
+    )
 
 
 def _first_to_pass(attempts: Iterator[tuple[Recipe, Conversion]], gate: Callable[[Conversion], Verdict]) -> Verdict:
@@ -245,74 +224,3 @@ def _choose_pictures(original: Original, options: _Options, assembly: Assembly, 
     chosen = replace(options.data, framing=replace(options.data.framing, detector=assembly.detector))
     calibrating = "int8" in options.quantize and not original.activation_ranges and not original.is_transformer
     return export_data(original, chosen, scratch, pruning or calibrating, pruning)
-
-
-def _original(model: Model) -> Original:
-    return imported(model) if isinstance(model, str | os.PathLike) and model_file(model) else original_of(model)
-
-
-def _sources(arguments: Place | Iterable[Place], models: Sequence[Reference]) -> list[Source]:
-    return [Source.of(one, models) for one in ([arguments] if isinstance(arguments, str | os.PathLike) else arguments)]
-
-
-def _distinct_tasks(models: Sequence[Reference]) -> list[str]:
-    if len(set(tasks := [model.task.name for model in models])) < len(tasks):
-        raise EdgeError(f"a bundle holds one model for each of its tasks, and these are: {', '.join(tasks)}")
-    return tasks
-
-
-def parity(
-    bundle: Place,
-    *models: Model,
-    data: Place | Iterable[Place] = (),
-    images: Place | None = None,
-    crops: bool | None = None,
-    face_detector: Place | None = None,
-    limits: Mapping[str, float] | None = None,
-    baseline: Place | None = None,
-    report_folder: Place | None = None,
-) -> GateResult:
-    """What `edge-parity` does: the gate again. A model with no original is held to the bundle's own float model.
-
-    With a `baseline`, it is held to that bundle's accuracy instead.
-    """
-    opened, originals = Bundle.open(bundle), [*map(_original, models)]
-    reports = Path(report_folder) if report_folder else staging.beside(opened.folder.resolve(), "parity")
-    if reports.resolve().is_relative_to(opened.folder.resolve()):
-        raise CallError("--report must be outside the bundle, whose files are fixed by their hashes")
-    given: dict[str, Reference] = dict(zip(_distinct_tasks(originals), originals, strict=True))
-    references = [given.get(task) or Bundled.of(opened, task) for task in {**opened.models, **given}]
-    if old := Bundle.open(baseline) if baseline else None:
-        if originals or not data:
-            raise CallError("--baseline goes with labelled --data, and with no checkpoint")
-        references = [Bundled.of(old, task) for task in old.models]
-    detector = as_path(face_detector) or (opened.folder / opened.detector if opened.detector else None)
-    options, verdicts = DataOptions(_sources(data, references), (), as_path(images), Framing(crops, detector)), []
-    with on_device("cpu"), tempfile.TemporaryDirectory() as scratch:
-        for original in references:
-            comparison = comparison_for(original, Limits().with_changes(limits or {}))
-            if old is None:
-                verdicts.append(_gate_again(opened, comparison, gate_data(original, options, Path(scratch), True)))
-            elif original.task.name not in opened.models or any(
-                one.task in (None, original.task.name) for one in options.gate
-            ):
-                verdicts.append(
-                    against_baseline(opened, old, comparison, gate_data(original, options, Path(scratch), True))
-                )
-            else:
-                log.warning("The %s model is not compared: --data has nothing for it", original.task.name)
-        report.write_reports(verdicts, reports, "disagreements.html")
-        if old:
-            report.write_changes(verdicts, reports / "changes.csv")
-        report.write_disagreements(verdicts, private := reports / "disagreements.html")
-    return GateResult(verdicts, reports, private)
-
-
-def _gate_again(bundle: Bundle, comparison: Comparison, pictures: Pictures) -> Verdict:
-    original, task = comparison.model, comparison.model.task.name
-    # A pruned bundle's float model is not meant to equal the checkpoint from before pruning.
-    pruning = bundle.model(task).provenance.get("pruning")
-    is_pruned = isinstance(original, Original) and pruning and pruning != original.provenance().get("pruning")
-    verdict = run_gate(bundle, comparison, pictures, converted=Bundled.of(bundle, task) if is_pruned else None)
-    checks, notes = _preprocessing(comparison, pictures)
-    return replace(verdict, checks=checks + verdict.checks, notes=notes + verdict.notes)

@@ -79,6 +79,10 @@ class Original(Reference):
     def converted(self, folder: Path) -> tuple[StaticModel | None, ir.Model]:
         """Its static model, if it can have one, and its ONNX graph."""
 
+    def foreign_graph(self) -> ir.Model | None:
+        """With its batch norms, if it was made elsewhere: then its preprocessing is only someone's word."""
+        return None
+
     def floats(self, folder: Path) -> Floats:
         static, graph = self.converted(folder)
         folded = fold_into_convs(graph)

@@ -9,6 +9,8 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
+from edge_runtime.sessions import Session
+
 INPUT, OUTPUT = "pixels", "probabilities"
 _IR_VERSION = 8  # Runtimes from 2021 on load it.
 _numbers = itertools.count()
@@ -25,6 +27,11 @@ def inputs(node: ir.Node) -> list[ir.Value]:
 
 def name(value: ir.Value) -> str:
     return value.name or ""
+
+
+def by_name(graph: ir.Graph) -> dict[str, ir.Value]:
+    """What its nodes compute."""
+    return {name(value): value for node in graph for value in node.outputs}
 
 
 def operator(node: ir.Node) -> str:
@@ -75,6 +82,10 @@ def tidy(model: ir.Model) -> ir.Model:
     model.graph.sort()
     passes.RemoveUnusedNodesPass()(model)
     return model
+
+
+def session_of(model: ir.Model, quiet: bool = False) -> Session:
+    return Session(ir.to_proto(model).SerializeToString(), quiet=quiet)
 
 
 def serialize(

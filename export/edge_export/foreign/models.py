@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import inputs, operator
+from edge_export.convert.graphs import inputs, operator, session_of
 from edge_export.convert.onnx_files import for_any_batch, load_onnx, resized, standardised
 from edge_export.convert.static import StaticModel
 from edge_export.sources import Batches, Original
@@ -71,7 +71,7 @@ class Foreign:
     def tried(
         cls, graph: ir.Model, static: StaticModel | None, shape: tuple[int, int], scratch: TemporaryDirectory[str]
     ) -> "Foreign":
-        session, batch = _session(graph), (graph.graph.inputs[0].shape or [None])[0]
+        session, batch = session_of(graph, quiet=True), (graph.graph.inputs[0].shape or [None])[0]
         count = batch if isinstance(batch, int) and batch > 1 else 3
         probe = np.random.default_rng(0).normal(0, np.linspace(0.5, 1, count), (*shape, 3, count)).astype("f")
         expected = session.run(probe := np.ascontiguousarray(probe.transpose(3, 2, 0, 1)))[0]
@@ -79,7 +79,7 @@ class Foreign:
             raise ValueError(f"it returns {expected.dtype} of shape {expected.shape}, not a row of scores for each")
         graph = graph if static else standardised(graph)
         try:
-            freed = _session(free := for_any_batch(graph.clone()))
+            freed = session_of(free := for_any_batch(graph.clone()), quiet=True)
             found = np.concatenate([freed.run(part)[0] for part in np.split(probe, [1])])
             is_free = found.shape == expected.shape and np.allclose(found, expected, 1e-3, 1e-4)
         except Exception:
@@ -98,10 +98,6 @@ class Foreign:
         return operator(last).lower() if last and operator(last) in ("Sigmoid", "Softmax") else None
 
 
-def _session(model: ir.Model) -> Session:
-    return Session(ir.to_proto(model).SerializeToString(), quiet=True)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Imported(Original):
     model: Foreign = field(repr=False)
@@ -113,6 +109,9 @@ class Imported(Original):
             return self.io.probabilities(self.model.static.run(floats), self.task)
         outputs = ordered_map(lambda batch: self.model.session.run(batch)[0], floats, available_cpus(), 1)
         return self.io.probabilities(np.concatenate(list(outputs)), self.task)
+
+    def foreign_graph(self) -> ir.Model:
+        return self.model.graph
 
     def converted(self, folder: Path) -> tuple[StaticModel | None, ir.Model]:
         return self.model.static, self.model.graph.clone()

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import array, inputs, tidy
+from edge_export.convert.graphs import array, inputs, session_of, tidy
 from edge_export.convert.model_io import ModelIO
 from edge_export.gate.comparisons import Comparison
 from edge_export.gate.pictures import Pictures
+from edge_export.sources import Original
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.parity.checks import Check, mean
 from edge_runtime.sessions import Session
@@ -29,10 +30,11 @@ _FEWEST_LABELLED, _MOST_LABELLED, _FOR_STATISTICS = 30, 200, 64
 _MISFIT = 0.5
 
 
-def check_preprocessing(
-    graph: ir.Model, io: ModelIO, comparison: Comparison, pictures: Pictures
-) -> tuple[list[Check], list[str]]:
-    """Checks, and notes on what they leave open. `graph` still has its batch norms."""
+def preprocessing_checks(comparison: Comparison, pictures: Pictures) -> tuple[list[Check], list[str]]:
+    """Checks, and notes on what they leave open."""
+    if not isinstance(model := comparison.model, Original) or (graph := model.foreign_graph()) is None:
+        return [], []
+    io = model.io
     rows = [row for row, sample in enumerate(pictures.samples) if sample.target is not None][:_MOST_LABELLED]
     is_labelled = len(rows) >= _FEWEST_LABELLED
     samples = [pictures.samples[row] for row in rows] if is_labelled else pictures.samples[:_FOR_STATISTICS]
@@ -65,7 +67,7 @@ def _run(session: Session, io: ModelIO, pixels: np.ndarray) -> np.ndarray:
 def _by_labels(
     graph: ir.Model, io: ModelIO, comparison: Comparison, pixels: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> Check:
-    session, task = Session(ir.to_proto(graph).SerializeToString()), comparison.model.task
+    session, task = session_of(graph), comparison.model.task
 
     def outcome(one: ModelIO, count: int | None = None) -> tuple[np.ndarray, float]:
         answers = task.answers(one.probabilities(_run(session, one, pixels[:count]), task))
@@ -89,7 +91,7 @@ def _by_statistics(graph: ir.Model, io: ModelIO, pixels: np.ndarray) -> Iterator
     if norm is None or (variance := array(norm.inputs[4])) is None:
         return
     probe.graph.outputs[:] = inputs(norm)[:1]
-    session, alive = Session(ir.to_proto(tidy(probe)).SerializeToString()), variance > 1e-4 * np.median(variance)
+    session, alive = session_of(tidy(probe)), variance > 1e-4 * np.median(variance)
 
     def misfit(one: ModelIO) -> float:
         found = _run(session, one, pixels)[..., ::2, ::2].var(axis=(0, 2, 3))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from edge_runtime.parity.checks import Check, more_needed
@@ -69,3 +70,15 @@ class Verdict:
     @property
     def more_needed(self) -> int:
         return 0 if self.failed else more_needed(self.checks, self.photos)
+
+
+@dataclass(frozen=True)
+class GateResult:
+    verdicts: list[Verdict]
+    report: Path
+    """The folder with parity.html, parity.json and parity.xml."""
+    disagreements: Path
+
+    @property
+    def passed(self) -> bool:
+        return all(verdict.passed for verdict in self.verdicts)

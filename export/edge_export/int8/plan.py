@@ -14,7 +14,7 @@ _CARRIERS = ("MaxPool", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze
 _POOLS = ("AveragePool", "GlobalAveragePool", "ReduceMean")
 _GATES = ("Sigmoid", "HardSigmoid")
 # Hard swish is x × clip(x + 3, 0, 6) / 6, and never less than -0.375.
-HARD_SWISH_FLAT, _HARD_SWISH_MIN = -3.0, -0.375
+HARD_SWISH_FLAT, HARD_SWISH_MIN = -3.0, -0.375
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Plan:
             elif kind in _GATES:
                 known[output] = self._ranges[output] = (0, 1)
             elif kind == "HardSwish":
-                known[output] = (_HARD_SWISH_MIN, np.inf)
+                known[output] = (HARD_SWISH_MIN, np.inf)
             elif kind in (*_CARRIERS, *_POOLS, "Concat") and kind != "Pad" and all(value in known for value in data):
                 known |= dict.fromkeys(node.outputs, (min(known[value][0] for value in data), np.inf))
             elif kind == "Mul" and any(known.get(value) == (0, 1) for value in data):

@@ -11,17 +11,17 @@ import onnx_ir as ir
 
 from edge_export.convert.affine import absorb_affine_steps
 from edge_export.convert.float_graph import fold_into_convs
-from edge_export.convert.graphs import inputs, name, operator
+from edge_export.convert.graphs import inputs, name, operator, session_of
 from edge_export.convert.onnx_files import for_any_batch
 from edge_export.convert.static import CALIBRATIONS, StaticModel
 from edge_export.gate import samples
 from edge_export.int8.calibration import MEASUREMENTS, Calibrated, measured_ranges
+from edge_export.int8.equalising import Equaliser
 from edge_export.int8.rewrite import layers_of, rewrite
 from edge_export.int8.statistics import input_means
 from edge_export.int8.tuning import range_factors
 from edge_export.sources import Floats, Original
 from edge_export.splits import ExportSplits
-from edge_runtime.sessions import Session
 from edge_train.data.images import pixel_batches
 from edge_train.models.cpu.matrices import quantize_matrices
 
@@ -44,6 +44,7 @@ class Quantizer:
         self._model, self._floats, self._data, self._scratch = model, floats, data, scratch
         self._statics: dict[Recipe, StaticModel] = {}
         self._calibrated: dict[str, Calibrated] = {}
+        self._equalisers: dict[str, Equaliser] = {}
 
     @cached_property
     def calibrations(self) -> list[str]:
@@ -108,7 +109,7 @@ class Quantizer:
         graph = absorb_affine_steps(lifted.model if self._model.one_at_a_time else for_any_batch(lifted.model))
         if calibration == RECORDED:
             return Calibrated(graph, lifted.ranges)
-        sessions = (Session(ir.to_proto(one).SerializeToString(), quiet=True) for one in (graph, self._floats.graph))
+        sessions = (session_of(one, quiet=True) for one in (graph, self._floats.graph))
         found, expected = (session.run(self._images[:2])[0] for session in sessions)
         if not np.allclose(found, expected, 1e-3, 1e-3):
             raise ValueError("without its quantizers, it is not the float model")
@@ -128,9 +129,12 @@ class Quantizer:
 
     def onnx(self, recipe: Recipe, limit_pairs: bool = True) -> bytes:
         model, calibrated = self._model, self.calibrated(recipe.calibration)
-        wrapped = model.io.wrap(calibrated.model, model.task)
-        graph = rewrite(wrapped, calibrated.ranges, model.io, recipe.float_layers, self.means, limit_pairs)
-        return model.to_onnx(graph)
+        graph, ranges, means, in_float = calibrated.model, calibrated.ranges, self.means, {*recipe.float_layers}
+        if recipe.calibration != RECORDED:
+            if recipe.calibration not in self._equalisers:
+                self._equalisers[recipe.calibration] = Equaliser(calibrated, self._images)
+            graph, ranges, means, in_float = self._equalisers[recipe.calibration].apply(means, in_float)
+        return model.to_onnx(rewrite(model.io.wrap(graph, model.task), ranges, model.io, in_float, means, limit_pairs))
 
 
 def quantized_transformer(model: Original, graph: ir.Model) -> tuple[Recipe, bytes]:

@@ -1,5 +1,6 @@
 """The search for an int8 recipe that keeps the answers, when the first one misses the gate."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -88,13 +89,9 @@ class Repair:
         return replace(recipe, float_layers=tuple(layer for run in self._ranked[:count] for layer in run))
 
     def _fewest_float_layers(self, recipe: Recipe, margin: float) -> Recipe:
-        """Doubles the number of worst layers until it is enough, then gives back each one that is not needed."""
-        count = 1
-        while not self._is_within(chosen := self._with_worst(recipe, count), margin):
-            if count >= self._most_float:
-                return chosen
-            count = min(2 * count, self._most_float)
-        for run in reversed(self._ranked[:count]):
-            fewer = replace(chosen, float_layers=tuple(other for other in chosen.float_layers if other not in run))
-            chosen = fewer if self._is_within(fewer, margin) else chosen
-        return chosen
+        """By bisection, since each trial runs every picture. If no number is enough, the most that are allowed."""
+
+        def is_enough(count: int) -> bool:
+            return self._is_within(self._with_worst(recipe, count), margin)
+
+        return self._with_worst(recipe, bisect_left(range(self._most_float), True, lo=1, key=is_enough))

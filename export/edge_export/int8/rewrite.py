@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import add, add_node, array, bounds, constant, inputs, name, operator, tidy
+from edge_export.convert.graphs import add, add_node, array, bounds, by_name, constant, inputs, name, operator, tidy
 from edge_export.convert.model_io import NORMALISED, PLANES, ModelIO
 from edge_export.int8.calibration import Ranges
-from edge_export.int8.padding import is_depthwise, pad_channels
+from edge_export.int8.channels import groups_of, is_conv, is_depthwise, weight_of
+from edge_export.int8.padding import LANES, pad_channels
 from edge_export.int8.plan import HARD_SWISH_FLAT, Grid, Plan, gives_the_answer
 from edge_export.int8.stem import fold_normalisation
 from edge_export.int8.weights import quantize_conv, quantize_matrix
@@ -62,17 +63,19 @@ class _Rewriter:
         self.quantized: dict[ir.Value, ir.Value] = {}
 
     def run(self, io: ModelIO) -> None:
-        nodes = list(self.graph)
-        first = next(value for node in nodes for value in node.outputs if name(value) == NORMALISED)
+        nodes, named = list(self.graph), by_name(self.graph)
+        first = named[NORMALISED]
         if io.pixels_are_quantized_input and first in self.grids and not self.plan.carriers.keys() & first.consumers():
             self.grids[first] = Grid(np.float32(1 / io.std[0]), np.uint8(io.mean[0]))
-            self.quantized[first] = next(value for node in nodes for value in node.outputs if name(value) == PLANES)
+            self.quantized[first] = named[PLANES]
         for node in nodes:
             self._quantize_weights(node)
             if node in self.plan.carriers:
                 self._carry(node)
             elif node in self.plan.swishes:
                 self._hard_swish(node)
+            elif operator(node) == "AveragePool" and self.grids.keys() >= {*node.inputs, *node.outputs}:
+                self._pool_by_convolution(node)
             for position, value in enumerate(node.inputs):
                 if value in self.quantized:
                     node.replace_input_with(position, self._read(value, node))
@@ -108,6 +111,21 @@ class _Rewriter:
         factor = add(self.graph, "DequantizeLinear", levels, np.float32(grid.scale / 6), np.uint8(0))
         product = add(self.graph, "Mul", self._read(x, node), factor)
         self.quantized[node.outputs[0]] = add(self.graph, "QuantizeLinear", product, result.scale, result.zero)
+
+    def _pool_by_convolution(self, node: ir.Node) -> None:
+        """ONNX Runtime's int8 AveragePool takes ten times as long as a depthwise convolution of ones."""
+        graph, attributes, result = self.graph, node.attributes, self.grids[node.outputs[0]]
+        reader, kernel = next(filter(is_conv, node.outputs[0].consumers()), None), attributes["kernel_shape"].as_ints()
+        is_padded = any(attributes.get_ints("pads", ())) or attributes.get_string("auto_pad", "").startswith("SAME")
+        if attributes.get_int("ceil_mode") or (is_padded and not attributes.get_int("count_include_pad")):
+            return  # It divides by less at the edges.
+        if reader is None or (channels := weight_of(reader).shape[1] * groups_of(reader)) % LANES:
+            return
+        ones, share = np.ones((channels, 1, *kernel), "i1"), np.float32(1 / np.prod(kernel))
+        sources = [self._read(inputs(node)[0], node), add(graph, "DequantizeLinear", ones, share, np.int8(0))]
+        kept = [one for key, one in attributes.items() if key not in ("ceil_mode", "count_include_pad")]
+        (mean,) = add_node(graph, "Conv", sources, [*kept, ir.AttrInt64("group", channels)], 1).outputs
+        self.quantized[node.outputs[0]] = add(graph, "QuantizeLinear", mean, result.scale, result.zero)
 
     def _read(self, value: ir.Value, reader: ir.Node) -> ir.Value:
         graph, grid = self.graph, self.grids[value]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import add, array, constant, inputs, name, operator
+from edge_export.convert.graphs import add, array, by_name, constant, inputs, name, operator
 from edge_export.convert.model_io import NORMALISED, PLANES, ModelIO
 from edge_train.models.registry import PIXEL_MEAN, PIXEL_STD
 
@@ -17,7 +17,7 @@ def fold_normalisation(graph: ir.Graph, io: ModelIO, means: Means) -> tuple[Mode
 
     Otherwise normalising in float and rounding again would take a fifth of a MobileNet's time, and add noise.
     """
-    named = {name(value): value for node in graph for value in node.outputs}
+    named = by_name(graph)
     x, planes, (conv, *others) = named[NORMALISED], named[PLANES], named[NORMALISED].consumers()
     if io.pixels_are_quantized_input or others or operator(conv) != "Conv" or len(conv.inputs) != 3:
         return io, means

@@ -10,10 +10,9 @@ import numpy as np
 import onnx_ir as ir
 from tqdm import tqdm
 
-from edge_export.convert.graphs import add, name, tidy
+from edge_export.convert.graphs import add, by_name, name, session_of, tidy
 from edge_export.int8.calibration import Calibrated
 from edge_export.int8.plan import Plan
-from edge_runtime.sessions import Session
 
 _STEP, _MOST_STEPS = 1.25, 3
 
@@ -26,7 +25,7 @@ def range_factors(calibrated: Calibrated, images: np.ndarray) -> dict[str, float
     def error(value: ir.Value, steps: int) -> float:
         """With that tensor alone on its grid."""
         graph, factor = (model := calibrated.model.clone()).graph, np.float32(_STEP**steps)
-        own = next(output for node in graph for output in node.outputs if name(output) == name(value))
+        own = by_name(graph)[name(value)]
         uses, scale, span = list(own.uses()), grids[value].scale * factor, np.array(grids[value].span, "f") * factor
         levels = add(graph, "Round", add(graph, "Div", add(graph, "Clip", own, *span), scale))
         rounded = add(graph, "Mul", levels, scale)
@@ -45,4 +44,4 @@ def range_factors(calibrated: Calibrated, images: np.ndarray) -> dict[str, float
 
 
 def _outputs(model: ir.Model, images: np.ndarray) -> np.ndarray:
-    return np.stack(Session(ir.to_proto(model).SerializeToString()).predict_all(list(images)))
+    return np.stack(session_of(model).predict_all(list(images)))

@@ -110,11 +110,10 @@ class _Site:
         """Both pictures, from the first copy that is still what the scan saw."""
         for photo in copies:
             try:
-                with (item := Item(Path(photo.path))).room():
+                with Item.opened(Path(photo.path)) as item:
                     if item.digest() != photo.digest:
                         continue
                     image = item.pictures(like_a_photo(self._size), photo.turn, 1)[0][0].image
-                    del item  # With the file's bytes.
             except ImageError:
                 continue
             image.info.clear()  # Pillow would copy a JPEG's comment.

@@ -77,6 +77,12 @@ class Tagger:
         return tags
 
 
+def stored_at_least(score: float) -> bytes:
+    """The smallest stored score that reaches this one."""
+    nearest = struct.pack(">f", min(2.0, max(0.0, score)))
+    return nearest if struct.unpack(">f", nearest)[0] >= score else (int.from_bytes(nearest) + 1).to_bytes(4)
+
+
 def digest_of(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()[:16]
 

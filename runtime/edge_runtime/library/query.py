@@ -4,7 +4,6 @@ import math
 import os
 import re
 import sqlite3
-import struct
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,16 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from edge_runtime.library.index import LibraryError, StrPath, Tagger, below, reading, taggers, version_of
+from edge_runtime.library.index import (
+    LibraryError,
+    StrPath,
+    Tagger,
+    below,
+    reading,
+    stored_at_least,
+    taggers,
+    version_of,
+)
 
 
 @dataclass(frozen=True)
@@ -152,7 +160,11 @@ def _has_any(tags: Sequence[str], known: dict[str, Tagger], min_score: float | N
     values: list[Any] = []
     for tag in tags:
         found = [
-            (fingerprint, 4 * position + 1, _at_least(tagger.thresholds[position] if min_score is None else min_score))
+            (
+                fingerprint,
+                4 * position + 1,
+                stored_at_least(tagger.thresholds[position] if min_score is None else min_score),
+            )
             for fingerprint, tagger in known.items()
             for position, label in enumerate(tagger.labels)
             if label.casefold() == tag.strip().casefold()
@@ -162,12 +174,6 @@ def _has_any(tags: Sequence[str], known: dict[str, Tagger], min_score: float | N
             raise LibraryError(f"unknown tag {tag!r}. The known tags are: {', '.join(labels)}")
         values += [value for triple in found for value in triple]
     return [f"({' OR '.join(['tagger = ? AND substr(scores, ?, 4) >= ?'] * (len(values) // 3))})", *values]
-
-
-def _at_least(score: float) -> bytes:
-    """The smallest stored score that reaches this one."""
-    nearest = struct.pack(">f", min(2.0, max(0.0, score)))
-    return nearest if struct.unpack(">f", nearest)[0] >= score else (int.from_bytes(nearest) + 1).to_bytes(4)
 
 
 def _date_prefix(text: str) -> str:

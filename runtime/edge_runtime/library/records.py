@@ -1,8 +1,8 @@
 """From one photo or video to its row of the index."""
 
 import json
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -37,9 +37,15 @@ class Item:
     def is_video(self) -> bool:
         return is_video_name(self.path.name)
 
-    def room(self) -> AbstractContextManager[None]:
-        """Memory for `data`. A video is never read whole."""
-        return nullcontext() if self.is_video else decoding_budget().reading(self.path)
+    @classmethod
+    @contextmanager
+    def opened(cls, path: Path) -> Iterator["Item"]:
+        """With memory for `data`, which is freed at the end. A video is never read whole."""
+        with nullcontext() if (item := cls(path)).is_video else decoding_budget().reading(path):
+            try:
+                yield item
+            finally:
+                item._data = None
 
     @property
     def data(self) -> bytes:

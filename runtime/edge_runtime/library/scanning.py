@@ -149,7 +149,7 @@ class _Scan:
 
     def examine(self, file: _File) -> Record:
         """On a worker thread."""
-        with (item := Item(Path(file.path))).room():
+        with Item.opened(Path(file.path)) as item:
             return self._examine(file, item)
 
     def _examine(self, file: _File, item: Item) -> Record:

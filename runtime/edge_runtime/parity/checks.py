@@ -49,18 +49,19 @@ class Check:
 
 
 def rate_bounds(share: float, trials: float) -> tuple[float, float]:
-    """Wilson's score interval."""
-    spread = _Z * math.sqrt(max(0, share * (1 - share)) * trials + _Z**2 / 4)
-    return max(0, (share * trials + _Z**2 / 2 - spread) / (trials + _Z**2)), (share * trials + _Z**2 / 2 + spread) / (
-        trials + _Z**2
-    )
+    """Wilson's. Without the half hit of a continuity correction, one of one would be surely more than a quarter."""
+
+    def bound(share: float, side: int) -> float:
+        spread = _Z * math.sqrt(max(0, share * (1 - share)) * trials + _Z**2 / 4)
+        return max(0, (share * trials + _Z**2 / 2 + side * spread) / (trials + _Z**2))
+
+    return bound(max(0, share - 0.5 / max(trials, 0.5)), -1), bound(share, 1)
 
 
 def rate(comparison: str, measure: str, hits: float, trials: float, limit: float, note: str = "") -> Check:
     """One hit in a few trials is no verdict. It fails on a bound above the limit, or on enough trials to tell."""
     share = min(1, hits / trials) if trials else 0.0
-    # Without the half hit of a continuity correction, one of one would count as surely more than a quarter.
-    low, high = rate_bounds(max(0, share - 0.5 / max(trials, 0.5)), trials)[0], rate_bounds(share, trials)[1]
+    low, high = rate_bounds(share, trials)
     value = share if low > limit else hits / max(trials, _FEWEST_TRIALS)
     growth = _growth(lambda times: rate_bounds(share, times * max(trials, 1))[1] <= limit)
     return Check(comparison, measure, float(value), limit, note=note, low=low, high=high, growth=growth)

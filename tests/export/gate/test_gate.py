@@ -9,9 +9,9 @@ import onnx
 import onnx_ir as ir
 import pytest
 
+from edge_export import export, parity
 from edge_export.bundling.assembly import Assembly
 from edge_export.convert.graphs import add, array, inputs
-from edge_export.pipeline import export, parity
 from edge_export.sources import Trained
 from edge_runtime.bundle import Bundle
 from edge_train.checkpoint import Checkpoint

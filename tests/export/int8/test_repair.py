@@ -6,12 +6,15 @@ from support.commands import run
 
 
 def with_an_outlier_channel(checkpoint):
-    """The same function, with one channel between two layers so large that int8 leaves the others nothing."""
+    """The same function, with one channel between two layers so large that int8 leaves the others nothing.
+
+    Equalising takes a factor of 64 out of it.
+    """
     weights = {name: array.copy() for name, array in checkpoint.weights.items()}
     channel = weights["blocks.0.norm.bias"].argmax()
     for name in ("blocks.0.norm.weight", "blocks.0.norm.bias"):
-        weights[name][channel] *= 1000
-    weights["blocks.1.conv.weight"][:, channel] /= 1000
+        weights[name][channel] *= 64_000
+    weights["blocks.1.conv.weight"][:, channel] /= 64_000
     return replace(checkpoint, weights=weights)
 
 

@@ -33,6 +33,8 @@ def wrapped(body, io=None):
         first=(4, 3, 1, 1),
         second=(4, 4, 1, 1),
         wide=(4, 3, 3, 3),
+        many=(16, 3, 1, 1),
+        few=(4, 16, 1, 1),
         each=(4, 1, 1, 1),
         matrix=(4, 2),
         **bounds,
@@ -82,6 +84,22 @@ def test_depthwise_channels_are_padded_to_sixteen():
     int8, kernels = rewritten("a = Conv(x, first) b = Conv <group = 4> (a, each) c = Relu(b) d = Conv(c, second)")
     assert kernels == (3, 0)
     assert [node.attributes.get_int("group", 1) for node in int8.graph if node.op_type == "Conv"] == [1, 16, 1]
+
+
+@pytest.mark.parametrize(
+    ("options", "is_convolution"),
+    [
+        ("pads = [1, 1, 1, 1], count_include_pad = 1", True),
+        ("strides = [2, 2]", True),
+        ("pads = [1, 1, 1, 1]", False),
+        ("strides = [2, 2], ceil_mode = 1", False),
+    ],
+)
+def test_an_average_pool_becomes_a_convolution_if_it_always_divides_by_the_same(options, is_convolution):
+    body = f"a = Conv(x, many) b = AveragePool <kernel_shape = [3, 3], {options}> (a) d = Conv(b, few)"
+    int8, kernels = rewritten(body)
+    assert kernels == (2 + is_convolution, 0)
+    assert ("AveragePool" not in operators(int8)) == is_convolution
 
 
 def test_a_layer_chosen_for_float_keeps_its_exact_weights():
