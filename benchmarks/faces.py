@@ -25,10 +25,10 @@ from timing import EDGE_RUN, in_turns, measure, print_ratios
 from usual import Script
 
 SIZES = {"small": (800, 600), "large": (4032, 3024)}
-# About the file sizes that phones give.
+# About the file sizes that phones give, and their tiles.
 OPTIONS = {
     "jpg": {"quality": 90},
-    "heic": {"quality": 50, "thumbnails": [320], "enc_params": {"preset": "ultrafast"}},
+    "heic": {"quality": 50, "thumbnails": [320], "tile_size": 512, "enc_params": {"preset": "ultrafast"}},
     "png": {"compress_level": 3},
     "avif": {"quality": 70, "speed": 10},
 }

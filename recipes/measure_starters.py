@@ -154,7 +154,7 @@ def screened_out(analyzer: Analyzer, photos: Sequence[Sample]) -> None:
 
     def counts(image: Image.Image) -> tuple[int, int, int]:
         hits, picture = analyzer.find_faces(whole := decode(image))
-        thumbnail = replace(whole, image=ImageOps.contain(image, (320, 320)))
+        thumbnail = replace(whole, image=ImageOps.contain(image, (320, 320)), is_tiled=True)
         screened = (len(analyzer.faces_in_picture(one)) for one in (whole, thumbnail))
         return sum(face is not None for face in analyzer.estimate(picture, hits)), next(screened), next(screened)
 

@@ -27,6 +27,7 @@ from edge_runtime.tasks.base import Answer, Task
 from edge_runtime.tasks.classes import CLASS, Choice
 
 log = logging.getLogger(__name__)
+_MOST_GLIMPSES = 3
 
 
 class Analyzer:
@@ -186,10 +187,17 @@ class Analyzer:
         """`tags` are the picture's own, if they are known."""
         if self._screen and self._screen.suits(picture.size):
             side = self._screen.side((tags or self.answer(ALBUM, picture)).scores, picture)
-            if side and not self.detector.glimpses(picture, side):
+            if side and not self._may_be_faces(picture, self.detector.glimpses(picture, side)):
                 return []
         found, picture = self.find_faces(picture)
         return [face for face in self.estimate(picture, found) if face]
+
+    def _may_be_faces(self, picture: Picture, glimpses: list[detector.Detection]) -> bool:
+        """Where a search means decoding the photo, a few glimpses are worth a closer look first."""
+        if picture.has(detector.NEED(*picture.size)) or len(glimpses) > _MOST_GLIMPSES:
+            return bool(glimpses)
+        looks = (self.detector.closer(picture, glimpse) for glimpse in glimpses)
+        return any(look is None or any(self.estimate(look[1], look[0])) for look in looks)
 
     def find_faces(
         self, picture: Picture, side: int = detector.SEARCH_SIDE

@@ -89,13 +89,14 @@ def test_small_faces_in_large_photos_get_their_true_ages(starter, real_data):
     assert_as_right_as_on_crops(ages_of, starter, real_data)
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "heic"])
-def test_a_distant_face_that_the_tagger_overlooks_is_found(starter, real_data, suffix):
+@pytest.mark.parametrize(("suffix", "tile"), [("jpg", 0), ("heic", 0), ("heic", 256)])
+def test_a_distant_face_that_the_tagger_overlooks_is_found(starter, real_data, suffix, tile):
     scene = decode(real_data / "photos/roses.jpg", long_side(1600)).image.resize((1600, 1200))
     portrait = decode(real_data / "photos/bartender.jpg", long_side(1500)).image.resize((1500, 1000))
     scene.paste(portrait.crop((625, 175, 900, 475)).reduce(2), (1200, 200))
     if suffix == "heic":
-        pillow_heif.from_pillow(scene).save(file := io.BytesIO(), thumbnails=[320], enc_params={"preset": "ultrafast"})
+        options = {"thumbnails": [320], "tile_size": tile, "enc_params": {"preset": "ultrafast"}}
+        pillow_heif.from_pillow(scene).save(file := io.BytesIO(), **options)
     else:
         scene.save(file := io.BytesIO(), "JPEG", quality=90)
     result = starter.analyze(file.getvalue(), faces=True)
@@ -104,9 +105,11 @@ def test_a_distant_face_that_the_tagger_overlooks_is_found(starter, real_data, s
     assert face.box == pytest.approx((1237, 229, 62, 84), abs=12)
 
 
-def test_a_photo_of_nobody_is_not_searched(starter, real_data, monkeypatch):
+@pytest.mark.parametrize("name", ["photos/roses.jpg", "formats/iphone13_p3_rotated.heic"])
+def test_a_photo_of_nobody_is_not_searched(starter, real_data, monkeypatch, name):
+    """The second one's thumbnail has two things like faces."""
     monkeypatch.setattr(starter, "find_faces", lambda _: pytest.fail("it was searched"))
-    assert starter.faces(real_data / "photos/roses.jpg") == []
+    assert starter.faces(real_data / name) == []
 
 
 def test_a_black_picture_has_no_tags(starter):

@@ -10,6 +10,7 @@ from edge_runtime.pictures.decoding import Picture
 
 # Eyes, nose and mouth corners in an aligned UTKFace crop, as fractions of its side.
 _TEMPLATE = np.array([0.297 + 0.286j, 0.690 + 0.286j, 0.4935 + 0.507j, 0.325 + 0.674j, 0.664 + 0.674j])
+_FIT = np.linalg.pinv(np.c_[np.ones(5), _TEMPLATE])
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,7 @@ class Frame:
     @classmethod
     def from_landmarks(cls, landmarks: np.ndarray) -> "Frame":
         """The least-squares fit of the template to five (x, y) landmarks."""
-        points = landmarks[:, 0] + 1j * landmarks[:, 1]
-        template = _TEMPLATE - _TEMPLATE.mean()
-        edge = (template.conj() * (points - points.mean())).sum() / (abs(template) ** 2).sum()
-        return cls(complex(points.mean() - edge * _TEMPLATE.mean()), complex(edge))
+        return cls(*(_FIT @ (landmarks @ (1, 1j))).tolist())
 
     def moved(self, zoom: float = 1, turn: float = 0, shift: complex = 0) -> "Frame":
         """Scaled and turned (radians) about its centre, and shifted by fractions of its side."""
@@ -41,8 +39,8 @@ def cut_frame(picture: Picture, frame: Frame, size: int) -> Image.Image:
     """The frame's content as a square image, black where it leaves the picture."""
     # Pillow's warp does not antialias: warp at about the source's resolution, and let the resize do it.
     side = max(size, round(abs(frame.edge) * picture.scale))
-    points = frame.corner + frame.edge / side * np.array([0, 1, 1j])
-    corner, right, down = picture.located(np.c_[points.real, points.imag])
-    matrix = np.c_[right - corner, down - corner, corner].ravel().tolist()
+    points = frame.corner + frame.edge / side * np.array([[0], [1], [1j]])
+    (x, y), right, down = picture.located(points.view(float)).tolist()
+    matrix = (right[0] - x, down[0] - x, x, right[1] - y, down[1] - y, y)
     warped = picture.image.transform((side, side), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
     return warped.resize((size, size), Image.Resampling.BILINEAR)

@@ -1,6 +1,7 @@
 """Finding faces with YuNet."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -20,7 +21,9 @@ MIN_FACE = 20
 _CLOSE_UP_SIDE = 160
 # Below this width in the searched picture, landmarks are too coarse, and the face is looked at again more closely.
 _COARSE_FACE = 48
-_BLURRED_SCORE, _CANDIDATE_SCORE, _HOPEFUL_SCORE = 0.4, 0.45, 0.75
+# Enough pixels to tell whether a glimpse is a face.
+_GLIMPSED_FACE = 64
+_BLURRED_SCORE, _CANDIDATE_SCORE, _DOUBTFUL_SCORE, _HOPEFUL_SCORE = 0.4, 0.45, 0.6, 0.75
 # In face widths from its centre: room for the second look, and for the frame that this finds.
 _MARGIN = 1.75
 # For a device that wants few shapes: the close-up, a camera's frame and a photo, either way up.
@@ -43,7 +46,7 @@ class Detection:
     def width(self) -> float:
         return float(self.points[1, 0] - self.points[0, 0])
 
-    @property
+    @cached_property
     def frame(self) -> Frame:
         return Frame.from_landmarks(self.points[2:])
 
@@ -88,17 +91,22 @@ class Detector:
         if _scale_for(coarse, crop_size) > picture.scale:  # Most doubtful ones are nothing, and not worth a decode.
             coarse = [f for f in coarse if f.score >= MIN_SCORE or self._second_look(picture, f, _HOPEFUL_SCORE)]
         if faces := coarse + clear:
-            corners = np.concatenate([_around(face, picture, _MARGIN) for face in faces]) / picture.size
-            left, top, right, bottom = np.r_[corners.min(axis=0), corners.max(axis=0)].tolist()
-            picture = picture.at_scale(_scale_for(faces, crop_size), (left, top, right, bottom))
+            picture = _part_for(faces, picture, crop_size)
         confirmed = [closer for face in coarse if (closer := self._second_look(picture, face, MIN_SCORE))]
         return sorted(_suppress(clear + confirmed), key=lambda face: -face.width), picture
 
-    def glimpses(self, picture: Picture, side: int) -> bool:
-        """Whether anything like a face shows at that long side, in the pixels that the picture has."""
+    def glimpses(self, picture: Picture, side: int) -> list[Detection]:
+        """Anything like a face that shows at that long side, in the pixels that the picture has."""
         whole, scale = np.array([(0, 0), picture.size]), min(1, side / max(picture.size))
         min_score = _CANDIDATE_SCORE if picture.has(scale) else _BLURRED_SCORE
-        return bool(self.detect(np.asarray(_view(picture, whole, scale, _ROUGH_PICKING)), min_score))
+        return self._search(picture, whole, scale, min_score, _ROUGH_PICKING)
+
+    def closer(self, picture: Picture, glimpse: Detection) -> tuple[list[Detection], Picture] | None:
+        """The face that a glimpse proves to be, if any, in a part of the picture. None if that is no quick matter."""
+        if not picture.is_tiled and not picture.has(_scale_for([glimpse], _GLIMPSED_FACE)):
+            return None
+        part = _part_for([glimpse], picture, _GLIMPSED_FACE)
+        return [face] if (face := self._second_look(part, glimpse, _DOUBTFUL_SCORE)) else [], part
 
     def _second_look(self, picture: Picture, face: Detection, min_score: float) -> Detection | None:
         if np.ptp(region := _around(face, picture, 1.25), axis=0).min() < 1:
@@ -107,12 +115,19 @@ class Detector:
         same = [other for other in closer if other.overlap(face) > _MAX_OVERLAP]
         return next((other for other in same if other.score >= min_score), face if face.score >= MIN_SCORE else None)
 
-    def _search(self, picture: Picture, region: np.ndarray, scale: float) -> list[Detection]:
+    def _search(
+        self,
+        picture: Picture,
+        region: np.ndarray,
+        scale: float,
+        min_score: float = _CANDIDATE_SCORE,
+        picking: float = _PICKING,
+    ) -> list[Detection]:
         """Candidates between two corners in the full-size picture, looked at at `scale`."""
-        image = _view(picture, region, scale)
+        image = _view(picture, region, scale, picking)
         return [
             Detection(face.score, face.points * (region[1] - region[0]) / image.size + region[0])
-            for face in self.detect(np.asarray(image), _CANDIDATE_SCORE)
+            for face in self.detect(np.asarray(image), min_score)
         ]
 
     def detect(self, rgb: np.ndarray, min_score: float = MIN_SCORE) -> list[Detection]:
@@ -140,6 +155,12 @@ class Detector:
 
 def _scale_for(faces: list[Detection], crop_size: int) -> float:
     return min(1, max((face.frame.scale_for(crop_size) for face in faces), default=0))
+
+
+def _part_for(faces: list[Detection], picture: Picture, crop_size: int) -> Picture:
+    corners = np.concatenate([_around(face, picture, _MARGIN) for face in faces]) / picture.size
+    left, top, right, bottom = np.r_[corners.min(axis=0), corners.max(axis=0)].tolist()
+    return picture.at_scale(_scale_for(faces, crop_size), (left, top, right, bottom))
 
 
 def _around(face: Detection, picture: Picture, widths: float) -> np.ndarray:

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 
 from edge_runtime.errors import ImageError
 
+# Where the contents of each kind of box start and end.
+Places = dict[bytes, tuple[int, int]]
+
 
 def boxes(data: bytes, start: int, end: int) -> Iterator[tuple[bytes, int, int]]:
     """Each one's kind, and where its contents start and end."""
@@ -30,25 +33,38 @@ def check_payload(data: bytes, end: int) -> None:
         raise ImageError("the file is cut short: its end is filled with zeros")
 
 
-def _main_properties(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Not those of a thumbnail or a gain map."""
+def _inside(data: bytes, start: int, end: int) -> Places:
+    return {kind: (first, last) for kind, first, last in boxes(data, start, end)}
 
-    def inside(start: int, end: int) -> dict[bytes, tuple[int, int]]:
-        return {kind: (first, last) for kind, first, last in boxes(data, start, end)}
 
-    start, end = inside(0, len(data)).get(b"meta", (0, 0))
-    if not (meta := inside(start + 4, end)).keys() >= {b"pitm", b"iprp"}:
+def meta_boxes(data: bytes) -> Places:
+    start, end = _inside(data, 0, len(data)).get(b"meta", (0, 0))
+    return _inside(data, start + 4, end)
+
+
+def main_item(data: bytes) -> int:
+    """Not a thumbnail or a gain map. 0 if the file names none."""
+    start, end = meta_boxes(data).get(b"pitm", (0, 0))
+    return int.from_bytes(data[start + 4 : end])
+
+
+def properties(data: bytes, item: int) -> Iterator[tuple[bytes, int, int]]:
+    """As `boxes` gives them, in the order in which they apply."""
+    if b"iprp" not in (meta := meta_boxes(data)):
         return
-    main, groups = int.from_bytes(data[meta[b"pitm"][0] + 4 : meta[b"pitm"][1]]), inside(*meta[b"iprp"])
-    properties, (position, end) = list(boxes(data, *groups[b"ipco"])), groups[b"ipma"]
+    groups = _inside(data, *meta[b"iprp"])
+    known, (position, end) = list(boxes(data, *groups[b"ipco"])), groups[b"ipma"]
     id_size, index_size, position = 4 if data[position] else 2, 1 + (data[position + 3] & 1), position + 8
     while position + id_size < end:
-        item, first = int.from_bytes(data[position : position + id_size]), position + id_size + 1
+        owner, first = int.from_bytes(data[position : position + id_size]), position + id_size + 1
         position = first + data[first - 1] * index_size
-        for at in range(first, position, index_size) if item == main else ():
+        for at in range(first, position, index_size) if owner == item else ():
             if index := int.from_bytes(data[at : at + index_size]) % (1 << 8 * index_size - 1):
-                kind, low, high = properties[index - 1]
-                yield kind, data[low:high]
+                yield known[index - 1]
+
+
+def _main_properties(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    return ((kind, data[start:end]) for kind, start, end in properties(data, main_item(data)))
 
 
 def coded_colour(data: bytes) -> tuple[int, int] | None:

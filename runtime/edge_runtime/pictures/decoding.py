@@ -16,7 +16,7 @@ from edge_runtime.errors import ImageError, PassingFault
 from edge_runtime.pictures import boxes, colour, extra_formats, hdr
 from edge_runtime.pictures.arrays import Pixels
 from edge_runtime.pictures.budget import decoding_budget
-from edge_runtime.pictures.opening import open_image, preview, scaled, unwrapped
+from edge_runtime.pictures.opening import Extent, is_tiled, open_image, preview, scaled, unwrapped
 from edge_runtime.pictures.orientation import SIDEWAYS, WHOLE, Edges, moved, upright
 
 _SUFFIXES = ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo .png .tif .tiff .webp"
@@ -66,6 +66,8 @@ class Picture:
     """The part of the picture that `image` shows."""
     decoded: Image.Image | None = field(default=None, repr=False)
     """All of it, as the decoder gave it, if it was asked for and there was room."""
+    is_tiled: bool = False
+    """Whether `at_scale` takes time only for the part that it gives."""
 
     @property
     def scale(self) -> float:
@@ -73,8 +75,9 @@ class Picture:
 
     def located(self, points: np.ndarray) -> np.ndarray:
         """From x and y in the full-size picture to those in `image`."""
-        corner, far = np.reshape(self.edges, (2, 2))
-        return (points / self.size - corner) / (far - corner) * self.image.size
+        left, top, right, bottom = self.edges
+        zoom = self.image.width / (right - left), self.image.height / (bottom - top)
+        return (points / self.size - (left, top)) * zoom
 
     def has(self, scale: float) -> bool:
         return self.scale >= min(scale, 1) - 1e-6
@@ -174,21 +177,22 @@ def _decode(source: bytes | Image.Image, job: _Job, decoded: Image.Image | None 
     original = image = decoded or (open_image(source) if isinstance(source, bytes) else source)
     crop = boxes.crop_box(data, image.size) if image.format == "AVIF" else None  # libheif crops by itself.
     width, height = (crop[2] - crop[0], crop[3] - crop[1]) if crop else original.size
-    wanted, rows, cost = _wanted(job.need, width, height), original.height, 0
+    wanted, whole, cost, tiled = _wanted(job.need, width, height), (0, 0, *image.size), 0, is_tiled(original)
     if is_new := bool(data) and decoded is None:
         # A progressive JPEG holds all its coefficients in memory, at any scale.
         if (coefficients := width * height if original.info.get("progressive") else 0) <= MAX_DECODED_PIXELS:
-            image, rows = _cheapest(data, original, job, (width, height))
-        if max(coefficients, image.width * rows) > MAX_DECODED_PIXELS:
+            image, whole = _cheapest(data, original, job, (width, height))
+        if max(coefficients, (whole[2] - whole[0]) * (whole[3] - whole[1])) > MAX_DECODED_PIXELS:
             raise ImageError(f"the picture is too large: {width} × {height} exceeds {MAX_DECODED_PIXELS:,} pixels")
         cost = 4 * coefficients + image.width * image.height * _BYTES_A_PIXEL.get(image.format or "", 5)
     with decoding_budget().holding(cost, len(data)) if cost else nullcontext():
         image.load()
         exif = _exif(original)  # After loading: a PNG's may follow its pixels, and a TIFF turns itself upright.
-        whole, turns = crop or (0, 0, image.width, rows), (exif.get(ExifTags.Base.Orientation), job.turn)
+        is_full, whole = whole == (0, 0, *image.size) and image.height >= height, crop or whole
+        turns = (exif.get(ExifTags.Base.Orientation), job.turn)
         factor = max(1, min((whole[2] - whole[0]) // wanted[0], (whole[3] - whole[1]) // wanted[1]))
         # A JPEG is quick to decode again, and the others are not.
-        is_worth_keeping = job.keep and is_new and factor > 1 and image.format != "JPEG" and rows >= height
+        is_worth_keeping = job.keep and is_new and factor > 1 and image.format != "JPEG" and is_full
         if is_worth_keeping and decoding_budget().may_keep(image, 4 * image.width * image.height):
             decoded = image
         box, edges = _part(whole, _stored(job.edges, turns))
@@ -200,7 +204,7 @@ def _decode(source: bytes | Image.Image, job: _Job, decoded: Image.Image | None 
     for orientation in turns:
         image, edges = upright(image, orientation), moved(edges, orientation)
         width, height = (height, width) if orientation in SIDEWAYS else (width, height)
-    return Picture(image, (width, height), exif, source, job.turn, edges, decoded)
+    return Picture(image, (width, height), exif, source, job.turn, edges, decoded, tiled)
 
 
 def _wanted(need: Need | None, width: int, height: int) -> tuple[int, int]:
@@ -208,20 +212,20 @@ def _wanted(need: Need | None, width: int, height: int) -> tuple[int, int]:
     return max(1, math.ceil(width * fraction - 1e-6)), max(1, math.ceil(height * fraction - 1e-6))
 
 
-def _cheapest(data: bytes, original: Image.Image, job: _Job, size: tuple[int, int]) -> tuple[Image.Image, int]:
-    """The image that serves the job for the least work, still undecoded, and how many rows the whole of it has."""
+def _cheapest(data: bytes, original: Image.Image, job: _Job, size: tuple[int, int]) -> tuple[Image.Image, Extent]:
+    """The image that serves the job for the least work, still undecoded."""
     if job.shortcuts and (small := preview(data, original, _wanted(job.glance or job.need, *size))):
-        return small, small.height
-    is_part = job.edges != WHOLE and original.format == "JPEG"
-    depth = _stored(job.edges, (_exif(original).get(ExifTags.Base.Orientation), job.turn))[3] if is_part else 1
-    return scaled(data, original, _wanted(job.need, *size), job.shortcuts, depth)
+        return small, (0, 0, *small.size)
+    is_part = job.edges != WHOLE and original.format in ("JPEG", "HEIF")
+    edges = _stored(job.edges, (_exif(original).get(ExifTags.Base.Orientation), job.turn)) if is_part else WHOLE
+    return scaled(data, original, _wanted(job.need, *size), job.shortcuts, edges)
 
 
 def _stored(edges: Edges, turns: tuple[int | None, int | None]) -> Edges:
     return moved(moved(edges, turns[1], back=True), turns[0], back=True)
 
 
-def _part(whole: Box, edges: Edges) -> tuple[Box, Edges]:
+def _part(whole: Extent, edges: Edges) -> tuple[Box, Edges]:
     """The whole pixels that hold those edges, as left, top, right and bottom, and the edges that they have."""
     corner, extent = np.tile(whole[:2], 2), np.tile(np.subtract(whole[2:], whole[:2]), 2)
     box = np.r_[np.floor(edges[:2] * extent[:2]), np.ceil(edges[2:] * extent[2:])].clip(0, extent).astype(int)

@@ -7,10 +7,13 @@ from PIL.ImageFile import ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
 from edge_runtime.errors import ImageError
-from edge_runtime.pictures import boxes, extra_formats, jpeg, png, tiff
+from edge_runtime.pictures import boxes, extra_formats, jpeg, png, tiff, tiles
+from edge_runtime.pictures.orientation import WHOLE, Edges
 
 _PILLOW_FORMATS = ("PNG", "WEBP", "AVIF", "TIFF", "GIF", "BMP")
 Size = tuple[int, int]
+# The whole picture's left, top, right and bottom, in the pixels of an image that may be only a part of it.
+Extent = tuple[int, int, int, int]
 
 
 def unwrapped(data: bytes) -> bytes:
@@ -51,17 +54,27 @@ def preview(data: bytes, original: Image.Image, wanted: Size) -> Image.Image | N
     return original if original.size != full else None
 
 
-def scaled(data: bytes, original: Image.Image, wanted: Size, shortcuts: bool, depth: float) -> tuple[Image.Image, int]:
-    """With at least `wanted` pixels, and perhaps only the top share `depth` of its rows. Also all its rows' count."""
+def is_tiled(image: Image.Image) -> bool:
+    """Whether a part of it is quicker to decode than the whole. Transparency is a grid of its own."""
+    return "tiling" in image.info and not image.has_transparency_data
+
+
+def scaled(
+    data: bytes, original: Image.Image, wanted: Size, shortcuts: bool, edges: Edges
+) -> tuple[Image.Image, Extent]:
+    """With at least `wanted` pixels, and perhaps only a part that holds those edges."""
+    if is_tiled(original) and edges != WHOLE and (part := tiles.part(data, edges)):
+        left, top = (-round(edge * side) for edge, side in zip(part[1], original.size, strict=False))
+        return open_image(part[0]), (left, top, left + original.width, top + original.height)
     if not isinstance(original, JpegImageFile):
-        return original, original.height
+        return original, (0, 0, *original.size)
     fitting = min(original.width // wanted[0], original.height // wanted[1])
     step = next(step for step in (8, 4, 2, 1) if step <= max(1, fitting))
     if not jpeg.has_end(data):
         data = jpeg.completed(data, original)
     elif shortcuts and original.info.get("progressive") and step >= 4:
         data = jpeg.first_scans(data, step) or data
-    if (rows := 16 * (int(depth * original.height) // 16 + 2)) < original.height:
+    if (rows := 16 * (int(edges[3] * original.height) // 16 + 2)) < original.height:
         data = jpeg.top_rows(data, rows)
     image = jpeg.open_jpeg(data, (original.width // step, 1))
-    return image, -(-original.height // round(original.width / image.width))
+    return image, (0, 0, image.width, -(-original.height // round(original.width / image.width)))

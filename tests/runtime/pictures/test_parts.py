@@ -1,5 +1,7 @@
 """Decoding less: a part of a picture, a preview for a start, and a progressive JPEG's first scans."""
 
+import contextlib
+import functools
 import io
 
 import numpy as np
@@ -8,10 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from edge_runtime.errors import ImageError
 from edge_runtime.faces.alignment import Frame, cut_frame
-from edge_runtime.pictures import decoding, jpeg
+from edge_runtime.pictures import boxes, decoding, jpeg, tiles
 from edge_runtime.pictures.budget import Budget
 from edge_runtime.pictures.decoding import decode, long_side
+from edge_runtime.pictures.opening import open_image
 
 SCENE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)).resize((803, 601))
 KINDS = {
@@ -51,6 +55,42 @@ def test_a_heic_is_decoded_once_for_its_faces_and_not_at_all_for_a_glance(monkey
     searched = glanced.at_scale(0.3)
     monkeypatch.setattr(decoding, "open_image", None)
     assert searched.at_scale(1, (0, 0, 0.5, 0.5)).image.size == (402, 301)
+
+
+@functools.cache
+def tiled(orientation=1, mode="RGB"):
+    (exif := Image.Exif())[0x112] = orientation
+    options = {"tile_size": 128, "thumbnails": [200], "exif": exif.tobytes(), "enc_params": {"preset": "ultrafast"}}
+    even = SCENE.crop((0, 0, 802, 600))  # To turn an odd size, libheif resamples its colours.
+    pillow_heif.from_pillow(even.convert(mode)).save(buffer := io.BytesIO(), **options)
+    return buffer.getvalue()
+
+
+def cut_from(whole, part):
+    return whole.image.crop((part.edges * np.tile(part.size, 2)).round().tolist())
+
+
+@given(st.integers(1, 8), st.sampled_from([None, 2, 6]), st.floats(0, 0.7), st.floats(0, 0.7))
+def test_only_the_tiles_of_a_part_are_decoded(orientation, turn, left, top):
+    small, edges = decode(data := tiled(orientation), long_side(100), turn=turn), (left, top, left + 0.3, top + 0.3)
+    assert small.is_tiled
+    part = small.at_scale(1, edges)
+    assert part.image.tobytes() == cut_from(decode(data, turn=turn), part).tobytes()
+    assert max(open_image(tiles.part(data, edges)[0]).size) <= 3 * 128
+
+
+def test_a_part_of_a_transparent_grid_or_nearly_all_of_one_comes_from_the_whole():
+    for data, edges in ((tiled(mode="RGBA"), (0.1, 0.1, 0.3, 0.3)), (tiled(), (0.01, 0.01, 0.99, 0.99))):
+        part = decode(data, long_side(100)).at_scale(1, edges)
+        assert part.image.tobytes() == cut_from(decode(data), part).tobytes()
+
+
+@given(st.integers(0, 10**6), st.binary(min_size=1, max_size=4))
+def test_a_damaged_grid_gives_a_part_or_a_clear_error(place, junk):
+    at = place % max(end for _, end in boxes.meta_boxes(tiled()).values())
+    with contextlib.suppress(ImageError):
+        picture = decode(tiled()[:at] + junk + tiled()[at + len(junk) :], long_side(100))
+        assert picture.at_scale(1, (0.5, 0.5, 0.7, 0.7)).image.mode == "RGB"
 
 
 def test_only_so_much_is_kept():
