@@ -46,6 +46,14 @@ def is_depthwise(node: ir.Node) -> bool:
     return is_conv(node) and weight_of(node).shape[1] == 1 < groups_of(node) == len(weight_of(node))
 
 
+def is_global_pool(node: ir.Node) -> bool:
+    """Or the mean over height and width that timm's networks take in its place."""
+    if operator(node) != "ReduceMean" or not node.attributes.get_int("keepdims", 1):
+        return operator(node) == "GlobalAveragePool"
+    axes = array(node.inputs[1]) if node.inputs[1:] else node.attributes.get_ints("axes")
+    return axes is not None and {axis % 4 for axis in axes} == {2, 3}
+
+
 def groups_of(conv: ir.Node) -> int:
     return conv.attributes.get_int("group", 1)
 

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from edge_export.convert.graphs import add, array, bounds, constant, inputs, name, operator, sole_source, tidy
 from edge_export.int8.calibration import Calibrated, Ranges
-from edge_export.int8.channels import Span, bias_of, groups_of, is_conv, span_of, weight_of
+from edge_export.int8.channels import Span, bias_of, groups_of, is_conv, is_global_pool, span_of, weight_of
 from edge_export.int8.plan import HARD_SWISH_FLAT, HARD_SWISH_MIN
 from edge_export.int8.statistics import Extremes, channel_extremes
 
@@ -22,7 +22,7 @@ _HEADROOM, _LEAST_SCALE = 1.3, 1 / 64
 _LEAST_GAIN = 1.5
 # Before a hard swish: how many levels above 0 there may be for each one below.
 _SPLITS = (1, 2, 4, 8)
-_SCALE_FREE = ("Relu", "Add", "MaxPool", "AveragePool", "GlobalAveragePool", "HardSwish")
+_SCALE_FREE = ("Relu", "Add", "MaxPool", "AveragePool", "HardSwish")
 
 
 class Equalised(NamedTuple):
@@ -61,6 +61,8 @@ def _is_gate(value: ir.Value) -> bool:
 def _carried(node: ir.Node) -> list[ir.Value] | None:
     if operator(node) == "Mul" and len(gated := [one for one in inputs(node) if not _is_gate(one)]) == 1:
         return gated
+    if is_global_pool(node):
+        return inputs(node)[:1]
     return inputs(node) if operator(node) in _SCALE_FREE and len(node.outputs) == 1 else None
 
 
@@ -119,7 +121,7 @@ class _Changes:
         known, needed = self._result.ranges, {value: self._needed(value) for value in span.tensors}
         # A rectifier's input is never rounded, and a pooled tensor has too few values to matter.
         rounded = [one for one in span.tensors if _only_reader(one) != "Relu" and name(one) in known]
-        rounded = [one for one in rounded if (by := one.producer()) and operator(by) != "GlobalAveragePool"]
+        rounded = [one for one in rounded if (by := one.producer()) and not is_global_pool(by)]
         is_float = all(name(inputs(conv)[1]) in self._result.float_layers for conv in span.writers + span.readers)
         if is_float or not rounded or len({one.shape for one in needed.values()}) > 1:
             return

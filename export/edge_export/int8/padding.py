@@ -9,10 +9,10 @@ import numpy as np
 import onnx_ir as ir
 
 from edge_export.convert.graphs import array, constant, inputs, name, operator
-from edge_export.int8.channels import Span, bias_of, groups_of, is_depthwise, span_of, weight_of
+from edge_export.int8.channels import Span, bias_of, groups_of, is_depthwise, is_global_pool, span_of, weight_of
 
 LANES = 16
-_BY_CHANNEL = ("Relu", "Clip", "HardSwish", "HardSigmoid", "Sigmoid", "Mul", "Add", "MaxPool", "GlobalAveragePool")
+_BY_CHANNEL = ("Relu", "Clip", "HardSwish", "HardSigmoid", "Sigmoid", "Mul", "Add", "MaxPool")
 
 
 def pad_channels(graph: ir.Graph, means: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -44,7 +44,8 @@ def _longer(values: np.ndarray, extra: int, axis: int = 0) -> np.ndarray:
 
 def _carried(node: ir.Node) -> list[ir.Value] | None:
     is_plain = operator(node) in _BY_CHANNEL and all(np.asarray(array(one)).size == 1 for one in node.inputs)
-    return [one for one in inputs(node) if array(one) is None] if is_plain or is_depthwise(node) else None
+    is_carrier = is_plain or is_depthwise(node) or is_global_pool(node)
+    return [one for one in inputs(node) if array(one) is None] if is_carrier else None
 
 
 def _span(depthwise: ir.Node) -> Span | None:

@@ -28,6 +28,7 @@ BLOCKS = {
     "groups": "b = Relu(a) d = Conv <group = 2> (b, halves)",
     "sum": "c = Conv(x, twin) b = Add(a, c) d = Conv(b, second)",
     "excitation": f"b = Relu(a) {EXCITED} d = Conv(e, second)",
+    "timm's": f"b = Relu(a) {EXCITED.replace('GlobalAveragePool', 'ReduceMean <axes = [-1, 2]>')} d = Conv(e, second)",
 }
 
 
@@ -79,6 +80,7 @@ def test_small_channels_get_their_levels_back_and_every_layer_stays_int8(block):
         (BLOCKS["hard swish"], np.ones(4, np.float32)),
         ("b = Tanh(a) d = Conv(b, second)", SIZES),
         ("g = Sigmoid(a) b = Mul(a, g) d = Conv(b, second)", SIZES),
+        ("m = ReduceMean <axes = [1]> (a) b = Add(a, m) d = Conv(b, second)", SIZES),
         ("b = Mul(a, a) d = Conv(b, second)", SIZES),
         ("b = Add(a, shut) d = Conv(b, second)", SIZES),
         ("b = Relu(a) c = Conv(b, second) d = Add(b, c)", SIZES),
