@@ -11,7 +11,7 @@ COMMA = ,
 export ORT_DISABLE_TELEMETRY = 1
 export EDGE_ALBUM_PADDLE3 = .venv-paddle3
 
-.PHONY: demo test test-export test-foreign test-train test-runtime lint gpu-train gpu-runtime openvino-runtime
+.PHONY: demo test test-export test-export-rest test-train test-runtime lint gpu-train gpu-runtime openvino-runtime
 
 demo: .venv/export.done
 	$(EXPORT)/edge-export --quantize int8 $(DETECTOR_OPTION)
@@ -26,16 +26,16 @@ ifdef EDGE_ALBUM_DATA
 	$(EXPORT)/edge-export --quantize int8 --out $(EDGE_ALBUM_BUNDLE) \
 		--face-detector "$(EDGE_ALBUM_DATA)/face-detector/face_detection_yunet_2023mar.onnx"
 endif
-	$(MAKE) --jobs 2 --keep-going --output-sync test-export test-foreign test-train test-runtime
+	$(MAKE) --jobs 2 --keep-going --output-sync test-export test-export-rest test-train test-runtime
 
 # The export's tests are in two parts, so that both jobs take about as long.
-FOREIGN = tests/export/foreign tests/export/test_paddle3.py
+REST = tests/export/test_paddle3.py tests/export/test_starters.py
 
 test-export: .venv/dev.done
-	$(EXPORT)/pytest tests/export $(FOREIGN:%=--ignore %)
+	$(EXPORT)/pytest tests/export $(REST:%=--ignore %)
 
-test-foreign: .venv/dev.done .venv-paddle3/train.done
-	$(EXPORT)/pytest $(FOREIGN)
+test-export-rest: .venv/dev.done .venv-paddle3/train.done
+	$(EXPORT)/pytest $(REST)
 
 test-train: .venv/dev.done
 	$(EXPORT)/pytest tests/train

@@ -28,7 +28,7 @@ from edge_train.tasks.album import DEFAULT_LABELS
 CROP = 160
 EPOCH = 150_000
 # Each kind's share of an epoch. Within a collection, a decade's share follows the square root of its size.
-SHARES = {"utk": 0.43, "aaf": 0.18, "fairface": 0.30, "in photos": 0.03, "false": 0.04, "turned": 0.02}
+SHARES = {"utk": 0.33, "aaf": 0.21, "fairface": 0.36, "in photos": 0.03, "false": 0.05, "turned": 0.02}
 # The long side at which the detector finds nearly all of a collection's faces.
 SEARCH_SIDES = {"aaf": 160, "fairface": 96}
 FAIRFACE_HELD_OUT = 1000

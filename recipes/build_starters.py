@@ -27,15 +27,20 @@ _ALBUM_TERMS = (
     "Non-commercial research use only: trained on MIRFLICKR, COCO, Flickr8k, UTKFace and other research data sets, "
     "from {}. See docs/model-card.md in edge-album for the credits."
 )
-# Each starter's arguments for edge-train, and its terms.
+# Each starter's task, the arguments of its runs of edge-train, and its terms. A run goes on from the one before.
 RECIPES = {
-    "album-large": ("album --backbone siglip", _ALBUM_TERMS.format("Google's SigLIP (Apache-2.0)")),
+    "album-large": ("album", ["--backbone siglip"], _ALBUM_TERMS.format("Google's SigLIP (Apache-2.0)")),
     "album": (
-        "album --teacher starter:album-large --size 192 --train-size 176 --epochs 6 --batch-size 64",
+        "album",
+        ["--teacher starter:album-large --size 192 --train-size 176 --epochs 6 --batch-size 64"],
         _ALBUM_TERMS.format("ImageNet weights"),
     ),
     "age": (
-        "age --crops --epochs 4 --batch-size 64 --learning-rate 1.5e-3",
+        "age",
+        [
+            "--crops --batch-size 64 --epochs 4 --learning-rate 1.5e-3",
+            "--crops --batch-size 64 --epochs 2 --learning-rate 7e-4 --size 128",
+        ],
         "Non-commercial research use only: trained on UTKFace, All-Age-Faces and FairFace, from ImageNet weights. "
         "Ages are estimates, unfit for checking anyone's age. See docs/model-card.md in edge-album for the credits.",
     ),
@@ -64,16 +69,20 @@ def _train(*arguments: object) -> None:
 @user_errors()
 def main(name: str, data: Path, wide: Path, work: Path, processes: int | None) -> None:
     tune_process()
-    (task, *options), terms = RECIPES[name][0].split(), RECIPES[name][1]
+    task, runs, terms = RECIPES[name]
     train, valid = (work / f"{task}-lists" / f"{split}.csv" for split in ("train", "valid"))
     if not (train.exists() and valid.exists()):
         train.parent.mkdir(parents=True, exist_ok=True)
         {"album": write_album_lists, "age": _age_lists}[task](data, wide, train, valid)
-    options += ["--resume", *(["--processes", str(processes)] if processes else [])]
+    options = ["--resume", *(["--processes", str(processes)] if processes else [])]
     if name == "album":
         train, valid = with_more_faces(data, train), with_more_faces(data, valid)
-    _train(task, *options, "--train", train, "--valid", valid, "--out", work / name)
-    model = Checkpoint.load(work / name)
+    start: list[object] = []
+    for number, run in enumerate(runs, 1):
+        out = work / f"{name}-{number}"
+        _train(task, *run.split(), *start, *options, "--train", train, "--valid", valid, "--out", out)
+        start = ["--init", out]
+    model = Checkpoint.load(out)
     if name == "album":  # Its int8 is made for the photos that are closest to a real album.
         model = replace(model, lists=Lists(data / "album/train.txt", data / "album/valid.txt"))
     pack(model, terms, SCREEN if task == "album" else None).save(STARTERS / name)

@@ -14,7 +14,7 @@ from PIL import Image
 from edge_runtime.bundle import PRECISIONS, Bundle
 from edge_runtime.errors import BundleError, DeviceError, ImageError
 from edge_runtime.faces import detector
-from edge_runtime.faces.alignment import cut_frame
+from edge_runtime.faces.alignment import Frame, cut_frame
 from edge_runtime.faces.screening import Screen
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.pictures.decoding import Need, Picture, Source, decode, like_a_photo, opened
@@ -207,16 +207,23 @@ class Analyzer:
     def estimate(self, picture: Picture, hits: Sequence[detector.Detection]) -> list[Face | None]:
         """For each hit, its face, or None if the age model takes it for no upright one."""
         model, session = self.bundle.model(AGE.name), self._session(self._file(AGE.name))
-        crops = [model.preprocessing(cut_frame(picture, hit.frame, model.preprocessing.size)) for hit in hits]
+
+        def cut(frame: Frame) -> np.ndarray:
+            return model.preprocessing(cut_frame(picture, frame, model.preprocessing.size))
+
+        def turned(hit: detector.Detection, crop: np.ndarray) -> Iterator[np.ndarray]:
+            yield from (np.rot90(crop, quarters).copy() for quarters in (2, 1, 3))
+            yield from map(cut, self.detector.other_way_up(picture, hit))
 
         def judged(output: np.ndarray, hit: detector.Detection, crop: np.ndarray) -> Face | None:
             face = AGE.answer(output, model, hit.box(picture.size))
-            turned = (confidence(session.predict(np.rot90(crop, quarters).copy())) for quarters in (2, 1, 3))
+            rivals = (confidence(session.predict(one)) for one in turned(hit, crop))
             is_upright = face.confidence >= MIN_CONFIDENCE and (
-                face.confidence >= SURE or all(one <= face.confidence for one in turned)
+                face.confidence >= SURE or all(one <= face.confidence for one in rivals)
             )
             return face if is_upright else None
 
+        crops = [cut(hit.frame) for hit in hits]
         return list(map(judged, session.predict_all(crops), hits, crops))
 
     def probabilities(self, task: str, image: Image.Image) -> np.ndarray:

@@ -66,4 +66,4 @@ def test_the_detector_keeps_to_a_few_shapes_and_a_photos_faces_go_in_one_batch(s
     for left in (0, 330, 660):
         three.paste(face, (left, 0))
     assert len(analyzer.faces(three)) == 3
-    assert (4, 112, 112, 3) in shapes
+    assert (4, 128, 128, 3) in shapes

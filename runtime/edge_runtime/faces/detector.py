@@ -1,12 +1,13 @@
 """Finding faces with YuNet."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from PIL import Image
 
-from edge_runtime.faces.alignment import Frame
+from edge_runtime.faces.alignment import Frame, cut_frame
 from edge_runtime.pictures.decoding import Box, Picture, like_a_photo
 from edge_runtime.sessions import Session
 
@@ -29,6 +30,8 @@ _MARGIN = 1.75
 # For a device that wants few shapes: the close-up, a camera's frame and a photo, either way up.
 _FIXED_SIDES = (_CLOSE_UP_SIDE, 384, 736, SEARCH_SIDE)
 _SECOND_LOOK_SIDE = 128
+# In sides of its frame: how much around a face is looked at upside down.
+_TURNED_VIEW = 1.8
 # Filtering costs nearly half as much as the search. Up to these reductions, a search and a glimpse pick pixels.
 _PICKING, _ROUGH_PICKING = 1.25, 2.0
 _MAX_OVERLAP = 0.3
@@ -107,6 +110,13 @@ class Detector:
             return None
         part = _part_for([glimpse], picture, _GLIMPSED_FACE)
         return [face] if (face := self._second_look(part, glimpse, _DOUBTFUL_SCORE)) else [], part
+
+    def other_way_up(self, picture: Picture, face: Detection) -> list[Frame]:
+        """The true frame of a face that stands on its head, which YuNet finds with the landmarks of an upright one."""
+        view = face.frame.moved(_TURNED_VIEW, math.pi)
+        found = self.detect(np.asarray(cut_frame(picture, view, _SECOND_LOOK_SIDE)), _DOUBTFUL_SCORE)
+        pixel = view.edge / _SECOND_LOOK_SIDE
+        return [Frame(view.corner + pixel * one.frame.corner, pixel * one.frame.edge) for one in found[:1]]
 
     def _second_look(self, picture: Picture, face: Detection, min_score: float) -> Detection | None:
         if np.ptp(region := _around(face, picture, 1.25), axis=0).min() < 1:

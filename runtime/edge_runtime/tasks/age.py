@@ -15,7 +15,7 @@ from edge_runtime.tasks.base import Pair, Task
 AGES = np.arange(101, dtype=np.float32)
 # A model's answer to what is no upright face: half on the first age and half on the last, as no face can be.
 NOT_A_FACE = np.isin(AGES, (AGES[0], AGES[-1])) * np.float32(0.5)
-MIN_CONFIDENCE, SURE = 0.25, 0.8
+MIN_CONFIDENCE, SURE = 0.25, 0.9
 """Below the first, the detector's hit gets no age. Below the second, it must look more upright than when turned."""
 
 

@@ -65,9 +65,9 @@ def _compressed(image: Image.Image, quality: int) -> Image.Image:
 def degrade(image: Image.Image, random: Generator) -> Image.Image:
     """Now and then as a face in a real photo is: small, out of focus or heavily compressed."""
     kind = random.random()
-    if kind < 0.12:
-        return image.filter(ImageFilter.GaussianBlur(random.uniform(0.005, 0.018) * image.width))
-    if kind < 0.3:
+    if kind < 0.2:
+        return image.filter(ImageFilter.GaussianBlur(random.uniform(0.005, 0.016) * image.width))
+    if kind < 0.34:
         side = round(image.width * random.uniform(0.25, 0.9))
         small = _compressed(image.resize((side, side), Image.Resampling.BILINEAR), int(random.integers(40, 95)))
         return small.resize(image.size, Image.Resampling.BILINEAR)
