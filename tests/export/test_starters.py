@@ -87,7 +87,7 @@ def test_only_people_get_an_age(album_answers):
 
 def test_age_mae_on_the_test_split(real_data, starter_bundle):
     rows = through_edge_run(samples := listed(real_data, "age"), starter_bundle, "age", "--crops")
-    assert abs(np.array([row["faces"][0]["age"] for row in rows]) - targets_of(samples)[:, 0]).mean() <= 5.3
+    assert abs(np.array([row["faces"][0]["age"] for row in rows]) - targets_of(samples)[:, 0]).mean() <= 5.2
 
 
 def test_age_mae_on_whole_photos_and_none_for_faces_that_are_not_upright(real_data, starter_bundle):
@@ -104,8 +104,8 @@ def test_age_mae_on_whole_photos_and_none_for_faces_that_are_not_upright(real_da
 
     assert np.isfinite(upright := errors(0)).mean() >= 0.99
     assert np.nanmean(upright) <= 5.6
-    for degrees in (90, 180):
-        assert (errors(degrees, 60) > upright[:60] + 5).mean() <= 0.02
+    for degrees, count in ((90, 60), (180, 200)):
+        assert (errors(degrees, count) > upright[:count] + 5).mean() <= 0.005
 
 
 @pytest.mark.parametrize("margin", [(0, 0), (200, 100)], ids=["crops", "on a grey field"])

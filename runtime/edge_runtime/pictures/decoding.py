@@ -234,11 +234,11 @@ def _part(whole: Extent, edges: Edges) -> tuple[Box, Edges]:
 
 def _reduced(image: Image.Image, box: Box, factor: int) -> Image.Image:
     """In 8 bits. Converting a pixel format copies the picture, so a large one is done a band at a time."""
+    if factor > 1 and image.mode in ("L", "RGB", "CMYK", "I", "F") and not image.has_transparency_data:
+        return colour.to_8bit(image.reduce(factor, (*box[:2], *map(min, box[2:], image.size))))
     image = image if box == (0, 0, *image.size) else image.crop(box)
     if factor == 1:
         return colour.to_8bit(image)
-    if image.mode in ("L", "RGB", "CMYK", "I", "F") and not image.has_transparency_data:
-        return colour.to_8bit(image.reduce(factor))
     step, size = factor * max(1, _BAND_ROWS // factor), (-(-image.width // factor), -(-image.height // factor))
     small = Image.new(colour.to_8bit(image.crop((0, 0, 1, 1))).mode, size)
     for top in range(0, image.height, step):
