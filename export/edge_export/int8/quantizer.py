@@ -16,17 +16,20 @@ from edge_export.convert.onnx_files import for_any_batch
 from edge_export.convert.static import CALIBRATIONS, StaticModel
 from edge_export.gate import samples
 from edge_export.int8.calibration import MEASUREMENTS, Calibrated, measured_ranges
-from edge_export.int8.equalising import Equaliser
+from edge_export.int8.equalising import Equalised, Equaliser
 from edge_export.int8.rewrite import layers_of, rewrite
 from edge_export.int8.statistics import input_means
 from edge_export.int8.tuning import range_factors
 from edge_export.sources import Floats, Original
 from edge_export.splits import ExportSplits
+from edge_runtime.parity.checks import log_odds
+from edge_runtime.sessions import Session
 from edge_train.data.images import pixel_batches
 from edge_train.models.cpu.matrices import quantize_matrices
 
 log = logging.getLogger(__name__)
 RECORDED = "recorded in the checkpoint"
+_TRIAL_PICTURES, _CLEARLY_LESS = 64, 0.9
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Quantizer:
         self._model, self._floats, self._data, self._scratch = model, floats, data, scratch
         self._statics: dict[Recipe, StaticModel] = {}
         self._calibrated: dict[str, Calibrated] = {}
-        self._equalisers: dict[str, Equaliser] = {}
+        self._equalisers: dict[str, Equaliser | None] = {}
 
     @cached_property
     def calibrations(self) -> list[str]:
@@ -128,12 +131,27 @@ class Quantizer:
         }
 
     def onnx(self, recipe: Recipe, limit_pairs: bool = True) -> bytes:
+        return self._rewritten(recipe, self.equaliser(recipe.calibration), limit_pairs)
+
+    def equaliser(self, calibration: str) -> Equaliser | None:
+        """Only if it clearly helps, on other pictures if there are any: it can also clip channels that seldom fire."""
+        if calibration != RECORDED and calibration not in self._equalisers:
+            model, equaliser = self._model, Equaliser(self.calibrated(calibration), self._images)
+            samples = (self._data.search or self._data.calibration)[:_TRIAL_PICTURES]
+            pixels = list(np.concatenate(list(pixel_batches(samples, model.preprocessing, "Loading"))))
+            forms = [self._rewritten(Recipe(calibration), one) for one in (None, equaliser)]
+            is_better = False
+            if forms[0] != forms[1]:
+                forms.append(model.to_onnx(model.io.wrap(self._floats.graph, model.task)))
+                plain, equalised, exact = (log_odds(np.stack(Session(one).predict_all(pixels))) for one in forms)
+                is_better = bool(np.mean((equalised - exact) ** 2) < _CLEARLY_LESS * np.mean((plain - exact) ** 2))
+            self._equalisers[calibration] = equaliser if is_better else None
+        return self._equalisers.get(calibration)
+
+    def _rewritten(self, recipe: Recipe, equaliser: Equaliser | None, limit_pairs: bool = True) -> bytes:
         model, calibrated = self._model, self.calibrated(recipe.calibration)
-        graph, ranges, means, in_float = calibrated.model, calibrated.ranges, self.means, {*recipe.float_layers}
-        if recipe.calibration != RECORDED:
-            if recipe.calibration not in self._equalisers:
-                self._equalisers[recipe.calibration] = Equaliser(calibrated, self._images)
-            graph, ranges, means, in_float = self._equalisers[recipe.calibration].apply(means, in_float)
+        plain = Equalised(calibrated.model, calibrated.ranges, self.means, {*recipe.float_layers})
+        graph, ranges, means, in_float = equaliser.apply(self.means, recipe.float_layers) if equaliser else plain
         return model.to_onnx(rewrite(model.io.wrap(graph, model.task), ranges, model.io, in_float, means, limit_pairs))
 
 

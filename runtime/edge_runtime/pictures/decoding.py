@@ -235,7 +235,7 @@ def _part(whole: Extent, edges: Edges) -> tuple[Box, Edges]:
 def _reduced(image: Image.Image, box: Box, factor: int) -> Image.Image:
     """In 8 bits. Converting a pixel format copies the picture, so a large one is done a band at a time."""
     if factor > 1 and image.mode in ("L", "RGB", "CMYK", "I", "F") and not image.has_transparency_data:
-        return colour.to_8bit(image.reduce(factor, (*box[:2], *map(min, box[2:], image.size))))
+        return colour.to_8bit(image.reduce(factor, box))
     image = image if box == (0, 0, *image.size) else image.crop(box)
     if factor == 1:
         return colour.to_8bit(image)

@@ -1,11 +1,17 @@
 import json
 from dataclasses import replace
 
+import pytest
+
 from edge_export import export
+from edge_export.int8 import equalising
+from edge_export.int8.quantizer import Quantizer
+from edge_export.sources import Trained
+from edge_export.splits import DataOptions, export_data
 from support.commands import run
 
 
-def with_an_outlier_channel(checkpoint):
+def with_an_outlier_channel(checkpoint, factor=64_000):
     """The same function, with one channel between two layers so large that int8 leaves the others nothing.
 
     Equalising takes a factor of 64 out of it.
@@ -13,9 +19,18 @@ def with_an_outlier_channel(checkpoint):
     weights = {name: array.copy() for name, array in checkpoint.weights.items()}
     channel = weights["blocks.0.norm.bias"].argmax()
     for name in ("blocks.0.norm.weight", "blocks.0.norm.bias"):
-        weights[name][channel] *= 64_000
-    weights["blocks.1.conv.weight"][:, channel] /= 64_000
+        weights[name][channel] *= factor
+    weights["blocks.1.conv.weight"][:, channel] /= factor
     return replace(checkpoint, weights=weights)
+
+
+@pytest.mark.parametrize(("headroom", "is_kept"), [(equalising._HEADROOM, True), (0.05, False)])
+def test_equalising_is_kept_only_if_it_brings_the_answers_closer(album, tmp_path, monkeypatch, headroom, is_kept):
+    monkeypatch.setattr(equalising, "_HEADROOM", headroom)
+    model = Trained.of(with_an_outlier_channel(album, 64))
+    data = export_data(model, DataOptions(), tmp_path, calibrating=True, pruning=False)
+    quantizer = Quantizer(model, model.floats(tmp_path / "float"), data, tmp_path)
+    assert (quantizer.equaliser("min-max") is not None) == is_kept
 
 
 def test_int8_repairs_itself_with_the_harmful_layers_in_float(album, tmp_path):

@@ -76,6 +76,7 @@ def test_only_the_tiles_of_a_part_are_decoded(orientation, turn, left, top):
     assert small.is_tiled
     part = small.at_scale(1, edges)
     assert part.image.tobytes() == cut_from(decode(data, turn=turn), part).tobytes()
+    assert abs(small.at_scale(0.5, edges).image.width - part.image.width / 2) <= 1
     assert max(open_image(tiles.part(data, edges)[0]).size) <= 3 * 128
 
 
