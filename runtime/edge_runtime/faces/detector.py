@@ -102,7 +102,8 @@ class Detector:
         """Anything like a face that shows at that long side, in the pixels that the picture has."""
         whole, scale = np.array([(0, 0), picture.size]), min(1, side / max(picture.size))
         min_score = _CANDIDATE_SCORE if picture.has(scale) else _BLURRED_SCORE
-        return self._search(picture, whole, scale, min_score, _ROUGH_PICKING)
+        found = self._search(picture, whole, scale, min_score, _ROUGH_PICKING)
+        return [one for one in found if all(one.box(picture.size)[2:])]
 
     def closer(self, picture: Picture, glimpse: Detection) -> tuple[list[Detection], Picture] | None:
         """The face that a glimpse proves to be, if any, in a part of the picture. None if that is no quick matter."""

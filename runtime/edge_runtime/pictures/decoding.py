@@ -86,8 +86,14 @@ class Picture:
         """This whole picture, if it has that fraction of its full size. Or else that part of it, which has."""
         if self.has(scale):
             return self
-        with _as_image_error():
-            return _decode(self.source, _Job(lambda *_: scale, turn=self.turn, edges=edges, keep=True), self.decoded)
+        job = _Job(lambda *_: scale, turn=self.turn, edges=edges, keep=True)
+        try:
+            with _as_image_error():
+                return _decode(self.source, job, self.decoded)
+        except ImageError:
+            if not self.is_tiled or edges == WHOLE:
+                raise
+        return self.at_scale(scale)  # A smaller grid that libheif refuses is no fault of the file's.
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,11 @@ def test_a_part_of_a_transparent_grid_or_nearly_all_of_one_comes_from_the_whole(
         assert part.image.tobytes() == cut_from(decode(data), part).tobytes()
 
 
+def test_the_whole_stands_in_for_tiles_that_cannot_be_read(monkeypatch):
+    monkeypatch.setattr(tiles, "part", lambda data, edges: (data[:600], edges))
+    assert decode(tiled(), long_side(100)).at_scale(1, (0.1, 0.1, 0.3, 0.3)).image.size == (802, 600)
+
+
 @given(st.integers(0, 10**6), st.binary(min_size=1, max_size=4))
 def test_a_damaged_grid_gives_a_part_or_a_clear_error(place, junk):
     at = place % max(end for _, end in boxes.meta_boxes(tiled()).values())
