@@ -29,7 +29,7 @@ endif
 	$(MAKE) --jobs 2 --keep-going --output-sync test-export test-export-rest test-train test-runtime
 
 # The export's tests are in two parts, so that both jobs take about as long.
-REST = tests/export/test_paddle3.py tests/export/test_starters.py
+REST = tests/export/foreign tests/export/test_paddle3.py tests/export/test_starters.py
 
 test-export: .venv/dev.done
 	$(EXPORT)/pytest tests/export $(REST:%=--ignore %)

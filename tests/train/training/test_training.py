@@ -85,6 +85,7 @@ def test_training_frames_a_whole_photo_as_the_device_does(starter_bundle, yunet,
     samples, _ = read_source(tmp_path / "list.csv", TASKS["age"], Problems())
     with pytest.raises(ListError, match=r"list.csv:2: coffee.png: no face"):
         prepare(samples, TASKS["age"], Framing(detector=yunet), 112, Problems())
-    (sample,) = prepare(samples, TASKS["age"], Framing(detector=yunet, skip_faceless=True), 112, Problems())
-    device, pixels = Analyzer(starter_bundle), load_pixels(sample, Preprocessing(112))
+    view = (device := Analyzer(starter_bundle)).bundle.model("age").preprocessing
+    (sample,) = prepare(samples, TASKS["age"], Framing(detector=yunet, skip_faceless=True), view.size, Problems())
+    pixels = load_pixels(sample, view)
     assert device.age_of_crop(Image.fromarray(pixels)).age == pytest.approx(device.faces(sample.path)[0].age, abs=0.5)
