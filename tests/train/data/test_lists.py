@@ -37,6 +37,8 @@ def read(path, task, labels=None):
     "text",
     [
         "a b.jpg\t1,0\nc.JPG\t-1,1\n",
+        '"a b.jpg\t1","0"\n"c.JPG\t-1","1"\n',
+        '"a b.jpg\t1"\t0\n"c.JPG\t-1"\t1\n',
         '"a b.jpg" "1" "0"\n"c.JPG" "-1" "1"\n',
         "a b.jpg 1, 0\r\n\r\nc.JPG   -1, 1",
         "\ufeffMy photos\n\nimage,Sky,Sea\na b.jpg,1,0\n,,\nc.JPG,-1,1\n",

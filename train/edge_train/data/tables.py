@@ -206,6 +206,9 @@ def _has_values(cells: list[str], column: int) -> bool:
 def _cells(line: str, separator: str) -> list[str]:
     if separator != " " or line.lstrip().startswith('"'):
         cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
+        # A spreadsheet that opens `a.jpg<tab>1,0` by its commas keeps the first value in the name's cell.
+        if len(cells) > 1 and is_image_name((first := cells[0].split("\t"))[0]):
+            cells[:1] = first
     elif name := _SUFFIX.search(line):  # The name may have spaces in it.
         cells = [line[: name.end()], *re.sub(r",\s+", ",", line[name.end() :].replace('"', "")).split()]
     else:
