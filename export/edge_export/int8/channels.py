@@ -58,6 +58,10 @@ def groups_of(conv: ir.Node) -> int:
     return conv.attributes.get_int("group", 1)
 
 
+def channels_read(conv: ir.Node) -> int:
+    return weight_of(conv).shape[1] * groups_of(conv)
+
+
 def weight_of(conv: ir.Node) -> np.ndarray:
     return np.asarray(array(conv.inputs[1]))
 

@@ -12,7 +12,16 @@ import onnx_ir as ir
 
 from edge_export.convert.graphs import add, array, bounds, constant, inputs, name, operator, sole_source, tidy
 from edge_export.int8.calibration import Calibrated, Ranges
-from edge_export.int8.channels import Span, bias_of, groups_of, is_conv, is_global_pool, span_of, weight_of
+from edge_export.int8.channels import (
+    Span,
+    bias_of,
+    channels_read,
+    groups_of,
+    is_conv,
+    is_global_pool,
+    span_of,
+    weight_of,
+)
 from edge_export.int8.plan import HARD_SWISH_FLAT, HARD_SWISH_MIN
 from edge_export.int8.statistics import Extremes, channel_extremes
 
@@ -84,7 +93,7 @@ def _is_excitation(node: ir.Node) -> bool:
     if not sole_source(node.outputs[0]) or operator(product := node.outputs[0].consumers()[0]) != "Mul":
         return False
     readers = product.outputs[0].consumers()
-    widths = {weight_of(one).shape[1] * groups_of(one) if is_conv(one) else None for one in readers}
+    widths = {channels_read(one) if is_conv(one) else None for one in readers}
     is_inner = not product.outputs[0].is_graph_output() and all(array(one) is None for one in product.inputs)
     return is_inner and widths == {len(weight_of(conv))} and sum(map(_is_gate, inputs(product))) == 1
 

@@ -19,11 +19,10 @@ from edge_export.int8.calibration import MEASUREMENTS, Calibrated, measured_rang
 from edge_export.int8.equalising import Equalised, Equaliser
 from edge_export.int8.rewrite import layers_of, rewrite
 from edge_export.int8.statistics import input_means
+from edge_export.int8.trials import probabilities_of, squared_error
 from edge_export.int8.tuning import range_factors
 from edge_export.sources import Floats, Original
 from edge_export.splits import ExportSplits
-from edge_runtime.parity.checks import log_odds
-from edge_runtime.sessions import Session
 from edge_train.data.images import pixel_batches
 from edge_train.models.cpu.matrices import quantize_matrices
 
@@ -134,19 +133,24 @@ class Quantizer:
         return self._rewritten(recipe, self.equaliser(recipe.calibration), limit_pairs)
 
     def equaliser(self, calibration: str) -> Equaliser | None:
-        """Only if it clearly helps, on other pictures if there are any: it can also clip channels that seldom fire."""
+        """Only if it clearly helps: it can also clip channels that seldom fire."""
         if calibration != RECORDED and calibration not in self._equalisers:
-            model, equaliser = self._model, Equaliser(self.calibrated(calibration), self._images)
-            samples = (self._data.search or self._data.calibration)[:_TRIAL_PICTURES]
-            pixels = list(np.concatenate(list(pixel_batches(samples, model.preprocessing, "Loading"))))
-            forms = [self._rewritten(Recipe(calibration), one) for one in (None, equaliser)]
-            is_better = False
-            if forms[0] != forms[1]:
-                forms.append(model.to_onnx(model.io.wrap(self._floats.graph, model.task)))
-                plain, equalised, exact = (log_odds(np.stack(Session(one).predict_all(pixels))) for one in forms)
-                is_better = bool(np.mean((equalised - exact) ** 2) < _CLEARLY_LESS * np.mean((plain - exact) ** 2))
-            self._equalisers[calibration] = equaliser if is_better else None
+            equaliser = Equaliser(self.calibrated(calibration), self._images)
+            plain, equalised = (self._rewritten(Recipe(calibration), one) for one in (None, equaliser))
+            helps = equalised != plain and self._error(equalised) < _CLEARLY_LESS * self._error(plain)
+            self._equalisers[calibration] = equaliser if helps else None
         return self._equalisers.get(calibration)
+
+    @cached_property
+    def _trial(self) -> tuple[np.ndarray, np.ndarray]:
+        """Other pictures than the calibration's, if there are any, and the float model's probabilities for them."""
+        model, chosen = self._model, (self._data.search or self._data.calibration)[:_TRIAL_PICTURES]
+        pixels = np.concatenate(list(pixel_batches(chosen, model.preprocessing, "Loading")))
+        return pixels, probabilities_of(model.to_onnx(model.io.wrap(self._floats.graph, model.task)), pixels)
+
+    def _error(self, candidate: bytes) -> float:
+        pixels, expected = self._trial
+        return squared_error(probabilities_of(candidate, pixels), expected)
 
     def _rewritten(self, recipe: Recipe, equaliser: Equaliser | None, limit_pairs: bool = True) -> bytes:
         model, calibrated = self._model, self.calibrated(recipe.calibration)

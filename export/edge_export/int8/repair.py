@@ -11,10 +11,8 @@ from tqdm import tqdm
 from edge_export.gate.comparisons import Comparison
 from edge_export.gate.pictures import Pictures
 from edge_export.int8.quantizer import Quantizer, Recipe
+from edge_export.int8.trials import probabilities_of, squared_error
 from edge_export.splits import ExportSplits
-from edge_runtime.parallel import available_cpus, ordered_map
-from edge_runtime.parity.checks import log_odds
-from edge_runtime.sessions import Session
 from edge_train.data.images import pixel_batches
 
 # A repair must stay within these shares of the limits on the search pictures, to have room on the gate's.
@@ -33,7 +31,7 @@ class Repair:
         self._quantizer, self._comparison = quantizer, comparison
         self._pictures = Pictures.of(data.search, "", comparison.model)
         self._pixels = np.concatenate(list(pixel_batches(data.search, comparison.model.preprocessing, "Loading")))
-        self._expected = self._run(float_model, self._pixels)
+        self._expected = probabilities_of(float_model, self._pixels)
         self._tried: dict[Recipe, np.ndarray] = {}
 
     def recipes(self) -> Iterator[Recipe]:
@@ -50,20 +48,14 @@ class Repair:
 
     def best_calibration(self) -> Recipe:
         return min(
-            map(Recipe, self._quantizer.calibrations), key=lambda recipe: self._error(self._probabilities(recipe))
+            map(Recipe, self._quantizer.calibrations),
+            key=lambda recipe: squared_error(self._probabilities(recipe), self._expected),
         )
-
-    @staticmethod
-    def _run(model: bytes, pixels: np.ndarray) -> np.ndarray:
-        return np.stack(list(ordered_map(Session(model).predict, pixels, available_cpus())))
 
     def _probabilities(self, recipe: Recipe) -> np.ndarray:
         if recipe not in self._tried:
-            self._tried[recipe] = self._run(self._quantizer.onnx(recipe), self._pixels)
+            self._tried[recipe] = probabilities_of(self._quantizer.onnx(recipe), self._pixels)
         return self._tried[recipe]
-
-    def _error(self, found: np.ndarray) -> float:
-        return float(np.mean((log_odds(found) - log_odds(self._expected[: len(found)])) ** 2))
 
     def _is_within(self, recipe: Recipe, margin: float) -> bool:
         before, after = map(self._comparison.model.task.answers, (self._expected, self._probabilities(recipe)))
@@ -78,7 +70,8 @@ class Repair:
         runs = [layers[start : start + length] for start in range(0, len(layers), length)]
         for run in tqdm(runs, "Ranking layers", leave=False, disable=None):
             alone = replace(first, float_layers=tuple(other for other in layers if other not in run))
-            harm.append(self._error(self._run(self._quantizer.onnx(alone), self._pixels[:_RANKING_PICTURES])))
+            found = probabilities_of(self._quantizer.onnx(alone), self._pixels[:_RANKING_PICTURES])
+            harm.append(squared_error(found, self._expected))
         return [runs[at] for at in np.argsort(np.negative(harm), kind="stable")]
 
     @property

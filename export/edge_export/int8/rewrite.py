@@ -14,7 +14,7 @@ import onnx_ir as ir
 from edge_export.convert.graphs import add, add_node, array, bounds, by_name, constant, inputs, name, operator, tidy
 from edge_export.convert.model_io import NORMALISED, PLANES, ModelIO
 from edge_export.int8.calibration import Ranges
-from edge_export.int8.channels import groups_of, is_conv, is_depthwise, weight_of
+from edge_export.int8.channels import channels_read, is_conv, is_depthwise
 from edge_export.int8.padding import LANES, pad_channels
 from edge_export.int8.plan import HARD_SWISH_FLAT, Grid, Plan, gives_the_answer
 from edge_export.int8.stem import fold_normalisation
@@ -119,7 +119,7 @@ class _Rewriter:
         is_padded = any(attributes.get_ints("pads", ())) or attributes.get_string("auto_pad", "").startswith("SAME")
         if attributes.get_int("ceil_mode") or (is_padded and not attributes.get_int("count_include_pad")):
             return  # It divides by less at the edges.
-        if reader is None or (channels := weight_of(reader).shape[1] * groups_of(reader)) % LANES:
+        if reader is None or (channels := channels_read(reader)) % LANES:
             return
         ones, share = np.ones((channels, 1, *kernel), "i1"), np.float32(1 / np.prod(kernel))
         sources = [self._read(inputs(node)[0], node), add(graph, "DequantizeLinear", ones, share, np.int8(0))]

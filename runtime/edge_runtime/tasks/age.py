@@ -47,8 +47,8 @@ class Face:
 
     @classmethod
     def from_probabilities(cls, output: np.ndarray, box: Box) -> "Face":
-        age = float(((probabilities := given_a_face(output)) * AGES).sum())
-        std = float(np.sqrt((probabilities * (AGES - age) ** 2).sum()))
+        age = float(expected_age(output))
+        std = float(np.sqrt((given_a_face(output) * (AGES - age) ** 2).sum()))
         return cls(box, age, std, float(confidence(output)), output)
 
     @property
