@@ -22,7 +22,7 @@ from edge_runtime.bundle import PRECISIONS, Bundle
 from edge_runtime.parity.checks import Check
 from edge_runtime.parity.limits import Limits
 from edge_runtime.sessions import Session
-from edge_train.data.images import pixel_batches
+from edge_train.data.images import all_pixels, pixel_batches
 from edge_train.data.samples import Sample
 
 STATIC_FOLDER, AGAINST_STATIC = "paddle", "int8 against static int8"
@@ -108,7 +108,7 @@ def _static_probabilities(bundle: Bundle, model: Reference, precision: str, samp
 
 
 def _float_checks(bundle: Bundle, model: Reference, samples: Sequence[Sample], limits: Limits) -> Iterator[Check]:
-    pixels = next(pixel_batches(samples, model.preprocessing, "Loading", len(samples)))
+    pixels = all_pixels(samples, model.preprocessing)
     expected = model.predict(iter([pixels]))
     session = Session(bundle.read(bundle.model(model.task.name).variants["float"]))
     results = {

@@ -14,7 +14,7 @@ from edge_export.sources import Original
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.parity.checks import Check, mean
 from edge_runtime.sessions import Session
-from edge_train.data.images import pixel_batches
+from edge_train.data.images import all_pixels
 
 _NAME = "preprocessing"
 # Mean and deviation in levels of 255, for RGB.
@@ -38,7 +38,7 @@ def preprocessing_checks(comparison: Comparison, pictures: Pictures) -> tuple[li
     rows = [row for row, sample in enumerate(pictures.samples) if sample.target is not None][:_MOST_LABELLED]
     is_labelled = len(rows) >= _FEWEST_LABELLED
     samples = [pictures.samples[row] for row in rows] if is_labelled else pictures.samples[:_FOR_STATISTICS]
-    pixels = np.concatenate(list(pixel_batches(samples, comparison.model.preprocessing, "Loading")))
+    pixels = all_pixels(samples, comparison.model.preprocessing)
     if is_labelled and pictures.targets is not None:
         return [_by_labels(graph, io, comparison, pixels, pictures.targets[rows], pictures.weights[rows])], []
     checks = list(_by_statistics(graph, io, pixels))

@@ -23,7 +23,7 @@ from edge_export.int8.trials import probabilities_of, squared_error
 from edge_export.int8.tuning import range_factors
 from edge_export.sources import Floats, Original
 from edge_export.splits import ExportSplits
-from edge_train.data.images import pixel_batches
+from edge_train.data.images import all_pixels
 from edge_train.models.cpu.matrices import quantize_matrices
 
 log = logging.getLogger(__name__)
@@ -73,8 +73,7 @@ class Quantizer:
 
     @cached_property
     def _images(self) -> np.ndarray:
-        batches = pixel_batches(self._data.calibration, self._model.preprocessing, "Loading")
-        return self._model.io.inputs(np.concatenate(list(batches)))
+        return self._model.io.inputs(all_pixels(self._data.calibration, self._model.preprocessing))
 
     @cached_property
     def means(self) -> dict[str, np.ndarray]:
@@ -145,7 +144,7 @@ class Quantizer:
     def _trial(self) -> tuple[np.ndarray, np.ndarray]:
         """Other pictures than the calibration's, if there are any, and the float model's probabilities for them."""
         model, chosen = self._model, (self._data.search or self._data.calibration)[:_TRIAL_PICTURES]
-        pixels = np.concatenate(list(pixel_batches(chosen, model.preprocessing, "Loading")))
+        pixels = all_pixels(chosen, model.preprocessing)
         return pixels, probabilities_of(model.to_onnx(model.io.wrap(self._floats.graph, model.task)), pixels)
 
     def _error(self, candidate: bytes) -> float:

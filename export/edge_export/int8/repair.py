@@ -13,7 +13,7 @@ from edge_export.gate.pictures import Pictures
 from edge_export.int8.quantizer import Quantizer, Recipe
 from edge_export.int8.trials import probabilities_of, squared_error
 from edge_export.splits import ExportSplits
-from edge_train.data.images import pixel_batches
+from edge_train.data.images import all_pixels
 
 # A repair must stay within these shares of the limits on the search pictures, to have room on the gate's.
 _MARGINS = (0.7, 0.4)
@@ -30,7 +30,7 @@ class Repair:
     def __init__(self, quantizer: Quantizer, float_model: bytes, comparison: Comparison, data: ExportSplits) -> None:
         self._quantizer, self._comparison = quantizer, comparison
         self._pictures = Pictures.of(data.search, "", comparison.model)
-        self._pixels = np.concatenate(list(pixel_batches(data.search, comparison.model.preprocessing, "Loading")))
+        self._pixels = all_pixels(data.search, comparison.model.preprocessing)
         self._expected = probabilities_of(float_model, self._pixels)
         self._tried: dict[Recipe, np.ndarray] = {}
 

@@ -133,6 +133,10 @@ def pixel_batches(
         yield np.stack(batch)
 
 
+def all_pixels(samples: Sequence[Sample], preprocessing: Preprocessing) -> np.ndarray:
+    return next(pixel_batches(samples, preprocessing, "Loading", len(samples)))
+
+
 def thumbnail(sample: Sample, side: int) -> str:
     """For a page: as a data address."""
     if frame := sample.frame:
