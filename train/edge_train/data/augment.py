@@ -41,9 +41,10 @@ def relight(image: Image.Image, random: Generator) -> Image.Image:
         return image
     ramp = np.linspace(-1, 1, image.width)
     across, down = random.normal(0, (0.3, 0.15))
-    light = np.exp(across * ramp[None, :, None] + down * ramp[:, None, None] + random.normal(-0.08, 0.08, 3))
-    pixels = 255 * (np.asarray(image) / 255) ** math.exp(random.normal(0, 0.2)) * light
-    pixels += random.normal(0, random.exponential(2.5), (image.height, image.width, 1))
+    rows, columns = np.exp(down * ramp), np.exp(across * ramp[:, None] + random.normal(-0.08, 0.08, 3))
+    levels = 255 * np.linspace(0, 1, 256, dtype=np.float32) ** math.exp(random.normal(0, 0.2))
+    pixels = levels.take(np.asarray(image)) * columns.astype(np.float32) * rows.astype(np.float32)[:, None, None]
+    pixels += random.exponential(2.5) * random.standard_normal((image.height, image.width, 1), np.float32)
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import paddle
-from numpy.lib.stride_tricks import sliding_window_view
 
 from edge_train.models.cpu import kernels
 
@@ -36,9 +35,9 @@ def _rows(array: np.ndarray) -> np.ndarray:
 def _patches(x: np.ndarray, size: int, stride: int) -> np.ndarray:
     if size == 1:
         return _rows(x[:, ::stride, ::stride])
-    padded = np.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
-    windows = sliding_window_view(sliding_window_view(padded, size, 1), size, 2)[:, ::stride, ::stride]
-    return windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, size * size * x.shape[-1])
+    out = np.empty((len(x), -(-x.shape[1] // stride), -(-x.shape[2] // stride), size, size * x.shape[3]), np.float32)
+    kernels.patches(x.reshape(*x.shape[:2], -1), stride, out)
+    return out.reshape(-1, size * size * x.shape[3])
 
 
 def _add_patches(patches: np.ndarray, stride: int, out: np.ndarray) -> None:

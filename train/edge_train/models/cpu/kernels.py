@@ -9,6 +9,28 @@ _CHUNK = 256
 
 
 @_kernel
+def patches(x: np.ndarray, stride: int, out: np.ndarray) -> None:
+    """Each output pixel's window, with 0 beyond the edges. In both arrays, columns and channels are one axis."""
+    size, length = out.shape[3:]
+    channels = length // size
+    for n in range(out.shape[0]):
+        for row in range(out.shape[1]):
+            for column in range(out.shape[2]):
+                left = (column * stride - size // 2) * channels
+                first, last = max(0, -left), min(length, x.shape[2] - left)
+                for i in range(size):
+                    top, window = row * stride - size // 2 + i, out[n, row, column, i]
+                    if not 0 <= top < x.shape[1]:
+                        window.fill(0)
+                        continue
+                    if last - first < length:
+                        window.fill(0)
+                    values, into = x[n, top, left + first : left + last], window[first:last]
+                    for c in range(len(values)):
+                        into[c] = values[c]
+
+
+@_kernel
 def depthwise(x: np.ndarray, weight: np.ndarray, stride: int, out: np.ndarray) -> None:
     size = weight.shape[0]
     for n in range(out.shape[0]):
