@@ -4,6 +4,7 @@ import subprocess
 import time
 
 import numpy as np
+import paddle
 import pytest
 from PIL import Image
 
@@ -89,3 +90,12 @@ def test_training_frames_a_whole_photo_as_the_device_does(starter_bundle, yunet,
     (sample,) = prepare(samples, TASKS["age"], Framing(detector=yunet, skip_faceless=True), view.size, Problems())
     pixels = load_pixels(sample, view)
     assert device.age_of_crop(Image.fromarray(pixels)).age == pytest.approx(device.faces(sample.path)[0].age, abs=0.5)
+
+
+def test_an_age_is_drawn_to_the_middle_of_its_range_and_left_alone_in_a_wide_one():
+    def loss(age, low, high):
+        logits = paddle.to_tensor(40 * np.eye(101, dtype="f")[[age]])
+        return float(TASKS["age"].loss(logits, np.array([[low, np.nan, high]])))
+
+    assert [loss(age, 20, 29) for age in (20, 23, 26, 29)] == pytest.approx([0.6, 0, 0, 0.6], abs=1e-4)
+    assert [loss(age, 1, 99) for age in (4, 50, 96)] == pytest.approx([0, 0, 0], abs=1e-4)

@@ -18,6 +18,8 @@ from edge_train.tasks.base import Metrics, Task, Thresholds
 
 _MIN_SIGMA = 0.5
 _EXPECTATION_WEIGHT = 0.2
+# An answer that is only drawn up to the edge of its range falls outside it half of the time.
+_MARGIN_SHARE, _WIDEST_MARGIN = 1 / 3, 3
 
 
 def soft_labels(targets: np.ndarray) -> np.ndarray:
@@ -101,13 +103,15 @@ class Age(Task):
         return np.log(soft_labels(targets[~np.isnan(targets[:, 0])][:10_000]).mean(axis=0) + 1e-4)
 
     def loss(self, logits: Any, targets: np.ndarray) -> Any:
-        """For a range: the log of the probability inside it, and the expectation's distance from it."""
+        """For a range: the log of the probability inside it, and the expectation's distance from its middle part."""
         import paddle
 
         known, is_range = ~np.isnan(targets[:, 0]), ~np.isnan(targets[:, 2])
         filled = np.c_[np.nan_to_num(targets[:, 0]), targets[:, 1:]]
         low, high = (bound.clip(max=AGES[-1]) for bound in bounds(filled))
         inside = (np.floor(low)[:, None] <= AGES) & (np.ceil(high)[:, None] >= AGES) | ~is_range[:, None]
+        margin = np.minimum((high - low) * _MARGIN_SHARE, _WIDEST_MARGIN)
+        low, high = low + margin, high - margin
         wanted, outside, youngest, oldest, exact, ranged, is_face = (
             paddle.to_tensor(array.astype(np.float32))
             for array in (soft_labels(filled), ~inside, low, high, known & ~is_range, is_range, known & (low >= 0))
