@@ -8,6 +8,8 @@ from edge_runtime.errors import CallError, EdgeError
 from edge_train import Checkpoint, train
 from edge_train.data.folders import read_folder
 from edge_train.evaluation import predict
+from edge_train.tasks import TASKS
+from edge_train.training.settings import Settings
 from support.commands import run
 from support.toy_data import SIZE, save_texture, sources
 
@@ -74,6 +76,15 @@ def test_a_model_goes_on_at_another_size_unless_its_trunk_is_frozen(trained, tmp
     assert new.metrics["mae"] < new.metrics["baseline"]["mae"]
     with pytest.raises(CallError, match="needs a trunk that is not frozen"):
         train("age", init=folder / "checkpoint", **options, freeze_trunk=True, out=tmp_path / "other")
+
+
+def test_batch_norm_follows_the_new_pictures_only_when_asked():
+    def is_frozen(**options):
+        return Settings.for_task(TASKS["age"], going_on=True, **options).frozen_norm
+
+    assert is_frozen() and not is_frozen(learn_norm=True)
+    with pytest.raises(CallError, match="--learn-norm needs"):
+        is_frozen(learn_norm=True, freeze_trunk=True)
 
 
 def test_resuming_notices_a_changed_picture(trained, tmp_path):
