@@ -58,7 +58,6 @@ def _training_command(task: Task) -> None:
         click.option("--init", metavar="CHECKPOINT", help="Go on from a trained model, or a starter."),
         click.option("--teacher", metavar="CHECKPOINT|siglip", help="A larger model to learn from, beside the labels."),
         click.option("--unlabelled", type=FOLDER, multiple=True, help="Pictures for the teacher to label."),
-        click.option("--feature-weight", type=float, help="Learn a transformer teacher's features too. Try 3."),
         click.option("--backbone", type=click.Choice(list(BACKBONES), False), help=default("backbone")),
         click.option("--pretrained", type=click.Path(exists=True, path_type=Path), help="Its weights, offline."),
         click.option("--from-scratch", is_flag=True, help="Start from random weights."),

@@ -26,9 +26,7 @@ def test_imagenet_weights_recognise_a_cat_and_a_coffee(backbone):
     pixels = np.stack([view(sample_picture(name).image) for name in ("chelsea.png", "coffee.png")])
     timm = load_file(download(BACKBONES[backbone].repository, "model.safetensors", ""))
     head = "classifier" if "classifier.weight" in timm else "fc"
-    weight, scale = timm[f"{head}.weight"].T, getattr(network.trunks.main, "hidden_scale", 1)
-    features = network.features(pixels).numpy()[:, : len(weight)] / scale
-    cat, cup = (features @ weight + timm[f"{head}.bias"]).argmax(axis=1)
+    cat, cup = (network.features(pixels).numpy() @ timm[f"{head}.weight"].T + timm[f"{head}.bias"]).argmax(axis=1)
     assert cat in CATS
     assert cup in CUPS
     plain = network(paddle.to_tensor(ModelIO().inputs(pixels))).numpy()

@@ -78,7 +78,7 @@ def test_names_alone_make_a_tagger_with_the_real_siglip(tmp_path):
     (photos / "broken.jpg").write_text("no picture")
     (tmp_path / "names.txt").write_text("<i>Pet: a cat; a kitten\nMotorbike\nVolcano\n")
     arguments = ["album", "--labels", tmp_path / "names.txt", "--unlabelled", photos, "--size", "64", "--epochs", "1"]
-    done = run("edge-train", *arguments, "--feature-weight", "3", "--out", out := tmp_path / "out")
+    done = run("edge-train", *arguments, "--out", out := tmp_path / "out")
     assert "Volcano matches no photo" in done.stderr
     assert "broken.jpg" in done.stderr
     assert "agreement with the teacher" in done.stdout

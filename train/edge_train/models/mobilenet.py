@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import paddle
 from paddle import nn
 from paddle.nn import functional
 
@@ -168,7 +167,7 @@ class MobileNetV4(MobileNet):
 
     def build(self) -> None:
         super().build()
-        self.hidden = ConvNorm(self.ends[1], MobileNet.width, 1, 1, "relu")
+        self.hidden = ConvNorm(self.ends[1], self.width, 1, 1, "relu")
 
     def head(self, pooled: Any) -> Any:
         return self.hidden(pooled).flatten(1)
@@ -194,18 +193,3 @@ class MobileNetV4(MobileNet):
                 shape = (-1, 1, 1, 1) if ".start." in name else (1, -1, 1, 1)
                 arrays[name] = arrays[name] / factor.reshape(shape)
         return arrays
-
-
-class MobileNetV4Skip(MobileNetV4):
-    """Its classifier also reads what goes into the last layer, which keeps little but what tells ImageNet's classes."""
-
-    width = MobileNetV4.width + MobileNetV4.ends[1]
-    hidden_scale = 0.1
-    """As published, that layer's outputs are ten times the size of its inputs."""
-
-    def head(self, pooled: Any) -> Any:
-        return paddle.concat([self.hidden(pooled).flatten(1), pooled.flatten(1)], axis=1)
-
-    def from_published(self, published: Arrays) -> Arrays:
-        arrays = super().from_published(published)
-        return arrays | {name: arrays[name] * self.hidden_scale for name in ("hidden.norm.weight", "hidden.norm.bias")}

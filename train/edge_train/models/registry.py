@@ -1,7 +1,7 @@
 """The table of backbones, and what a checkpoint must record to rebuild a network. It loads without Paddle."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -35,17 +35,15 @@ def _lazy(name: str) -> Callable[[], Any]:
     return partial(resolve_name, f"edge_train.models.{name}")
 
 
-_MOBILENET_V4 = Backbone(
-    _lazy("mobilenet:MobileNetV4"),
-    "timm/mobilenetv4_conv_small.e2400_r224_in1k",
-    has_cpu_kernels=True,
-    defaults={"frozen_blocks": 4},
-)
 BACKBONES = {
     "mobilenetv2": Backbone(_lazy("mobilenet:MobileNetV2"), "timm/mobilenetv2_100.ra_in1k", has_cpu_kernels=True),
     "mobilenetv3": Backbone(_lazy("mobilenet:MobileNetV3"), "timm/mobilenetv3_large_100.ra_in1k", has_cpu_kernels=True),
-    "mobilenetv4": _MOBILENET_V4,
-    "mobilenetv4-skip": replace(_MOBILENET_V4, trunk=_lazy("mobilenet:MobileNetV4Skip")),
+    "mobilenetv4": Backbone(
+        _lazy("mobilenet:MobileNetV4"),
+        "timm/mobilenetv4_conv_small.e2400_r224_in1k",
+        has_cpu_kernels=True,
+        defaults={"frozen_blocks": 4},
+    ),
     "resnet18": Backbone(_lazy("resnet:ResNet18"), "timm/resnet18.a1_in1k"),
     "resnet50": Backbone(_lazy("resnet:ResNet50"), "timm/resnet50.a1_in1k"),
     "dinov2": Backbone(

@@ -30,8 +30,6 @@ class Taught:
     """The same for the validation pictures, and then the held-out ones."""
     thresholds: Thresholds
     terms: str
-    features: np.ndarray | None = None
-    """Its trunk's, for the training pictures, if the student learns them."""
 
 
 class Task(ABC):

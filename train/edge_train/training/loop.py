@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,22 +30,17 @@ class Loop:
         settings: Settings,
         group: Processes | None = None,
         weights: np.ndarray | None = None,
-        helpers: Mapping[str, Any] | None = None,
     ) -> None:
-        """`weights` says how often each picture is drawn, against the others.
-
-        `helpers` are parameters of the loss, by name. They learn as the classifier does.
-        """
+        """`weights` says how often each picture is drawn, against the others."""
         self.network, self.settings, self.step, self.group = network, settings, 0, group or Processes()
         self.steps_per_epoch = settings.steps_per_epoch(count)
         self.epochs = settings.epochs_for(count)
         self.total_steps = self.epochs * self.steps_per_epoch
-        self._count, self._weights, self._helpers = count, weights, dict(helpers or {})
+        self._count, self._weights = count, weights
         self._frozen = self._freeze()
         self._parameters = {name: value for name, value in network.tensors().items() if not value.stop_gradient}
-        self._parameters |= self._helpers
         decayed = {value.name for value in self._parameters.values() if value.ndim > 1}
-        for value in (*network.classifier.parameters(), *self._helpers.values()):
+        for value in network.classifier.parameters():
             value.optimize_attr["learning_rate"] = _CLASSIFIER_RATE
         self._optimizer = paddle.optimizer.AdamW(
             settings.learning_rate,
@@ -115,17 +110,14 @@ class Loop:
             self.step += 1
             yield float(loss)
 
-    def state_arrays(self) -> dict[str, np.ndarray]:
-        """The optimizer's and the helpers', under our names. Paddle's depend on the layers made before."""
+    def optimizer_arrays(self) -> dict[str, np.ndarray]:
+        """Under our parameter names. Paddle's own depend on how many layers the process has made."""
         names = {value.name: name for name, value in self._parameters.items()}
-        helpers = {name: value.numpy() for name, value in self._helpers.items()}
-        return _renamed(self._optimizer.state_dict(), names) | helpers if self.step else {}
+        return _renamed(self._optimizer.state_dict(), names) if self.step else {}
 
     def restore(self, step: int, arrays: dict[str, np.ndarray]) -> None:
         self.step = step
         if step:
-            for name, value in self._helpers.items():
-                value.set_value(arrays[name])
             state = _renamed(arrays, {name: value.name for name, value in self._parameters.items()})
             self._optimizer.set_state_dict({name: paddle.to_tensor(array) for name, array in state.items()})
 

@@ -83,9 +83,6 @@ class _Pipeline:
 
     def run(self, resuming: bool, processes: int | None) -> Checkpoint:
         request, settings, known = self.request, self._settings(), self.init or self.teacher
-        is_transformer = request.teacher_backbone or (self.teacher and self.teacher.architecture.record.is_transformer)
-        if settings.feature_weight and (settings.freeze_trunk or not is_transformer):
-            raise CallError("--feature-weight needs a transformer as the teacher, and a trunk that is not frozen")
         launch.check_folder(request.out, resuming)
         splits, is_as_given = request.read(known.labels if known else None, settings.size)
         if not request.train and len(splits.train) < _FEWEST_UNLABELLED:
@@ -198,7 +195,7 @@ class _Pipeline:
             splits = (
                 replace(splits, held_out=held) if splits.valid else replace(splits, valid=_decided(held, task, teacher))
             )
-        taught = teacher.taught(splits, job.settings.feature_weight > 0)
+        taught = teacher.taught(splits)
         terms = f"{job.start.terms} Its teacher: {taught.terms}".strip() if taught.terms else job.start.terms
         return replace(job, splits=splits, taught=taught, start=replace(job.start, terms=terms))
 

@@ -36,7 +36,7 @@ class Progress:
 
 def save(folder: Path, loop: Loop, progress: Progress) -> None:
     record = {"version": VERSION, "step": loop.step, "progress": asdict(replace(progress, average={}))}
-    arrays = loop.network.changing_arrays() | loop.state_arrays()
+    arrays = loop.network.changing_arrays() | loop.optimizer_arrays()
     arrays |= {_AVERAGE + name: array for name, array in progress.average.items()}
     write_atomically(folder / FILE, safetensors.numpy.save(arrays, {"state": json.dumps(record)}))
 
@@ -49,7 +49,6 @@ def restore(folder: Path, loop: Loop, run: dict[str, Any]) -> Progress:
         if record["version"] > VERSION:
             raise CheckpointError(f"{file}: format {record['version']} is newer than this edge-album. Upgrade it")
         progress = Progress(**record["progress"])
-        progress.run.setdefault("feature_weight", 0)  # Not every stored run names it.
         if record["version"] == 1:  # Its digests are of the pictures' names, and it lacks the later settings.
             progress.run = run | progress.run | {key: run[key] for key in ("data", "teacher")}
         if changed := [_change(key, old, run[key]) for key, old in progress.run.items() if run[key] != old]:

@@ -18,7 +18,6 @@ from edge_train.models.layers import Arrays
 from edge_train.models.network import CLASSIFIER
 from edge_train.training import resume
 from edge_train.training.curves import draw_curves
-from edge_train.training.distillation import Projector
 from edge_train.training.distributed import Processes
 from edge_train.training.inputs import AugmentedPictures, CachedFeatures, Inputs
 from edge_train.training.job import Job
@@ -32,10 +31,7 @@ _SAVE_SECONDS, _SAVE_CHECK_STEPS = 120, 25
 def run(job: Job, group: Processes) -> None:
     with on_device(job.device):
         group.connect(job.device)
-        network, features = job.start.network(), job.taught.features if job.taught else None
-        projector = None if features is None else Projector(network.trunks.width, features)
-        helpers = {} if projector is None else {"projector": projector.weight}
-        loop = Loop(network, len(job.targets), job.settings, group, job.task.sampling_weights(job.examples), helpers)
+        loop = Loop(job.start.network(), len(job.targets), job.settings, group, job.task.sampling_weights(job.examples))
         is_resumed = (job.out / resume.FILE).exists()
         if is_resumed:
             progress = resume.restore(job.out, loop, job.identity())
@@ -44,7 +40,7 @@ def run(job: Job, group: Processes) -> None:
             progress = resume.Progress(job.identity(), start=_score(job.start) if job.start.metrics else None)
         if group.sum(np.array([loop.step], np.float64)) != group.size * loop.step:
             raise EdgeError(f"{job.out}: must be the same folder, on a shared disk, for every process")
-        _Run(job, loop, progress, projector).finish(is_resumed)
+        _Run(job, loop, progress).finish(is_resumed)
 
 
 def _score(model: Checkpoint) -> float:
@@ -52,8 +48,8 @@ def _score(model: Checkpoint) -> float:
 
 
 class _Run:
-    def __init__(self, job: Job, loop: Loop, progress: resume.Progress, projector: Projector | None) -> None:
-        self.job, self.loop, self.progress, self.projector, self.saved = job, loop, progress, projector, 0.0
+    def __init__(self, job: Job, loop: Loop, progress: resume.Progress) -> None:
+        self.job, self.loop, self.progress, self.saved = job, loop, progress, 0.0
         self.network, self.group, self.view = loop.network, loop.group, job.start.preprocessing
 
     @cached_property
@@ -97,10 +93,7 @@ class _Run:
             kept = np.stack([random.random(features.shape[1]) >= settings.dropout for random in randoms])
             features = features * paddle.to_tensor(kept / (1 - settings.dropout), "float32")
         with paddle.amp.auto_cast(enable=False):
-            loss = self.job.loss(self.network.classifier(features), indices)
-            if self.projector is not None:
-                loss += settings.feature_weight * self.projector.loss(features, indices)
-            return loss
+            return self.job.loss(self.network.classifier(features), indices)
 
     def _candidate(self, epoch: int) -> tuple[Arrays, np.ndarray]:
         """Weights for the checkpoint, and their validation logits. Late in a run they are the last epochs' mean."""

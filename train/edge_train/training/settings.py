@@ -38,15 +38,11 @@ class Settings:
     frozen_norm: bool = False
     """Whether batch norm keeps its statistics."""
     freeze_trunk: bool = False
-    feature_weight: float = 0
-    """Of a transformer teacher's features in the loss."""
     seed: int = 0
 
     def __post_init__(self) -> None:
         if not min(self.steps, self.batch_size, self.learning_rate) > 0 or min(self.weight_decay, self.seed) < 0:
             raise CallError("batch size and learning rate must be positive; weight decay and seed at least 0")
-        if not 0 <= self.feature_weight < math.inf:
-            raise CallError("the feature weight must be a number of at least 0")
         if self.epochs is not None and self.epochs < (0 if self.fit_first else 1):
             raise CallError("there must be at least one epoch")
         if not 32 <= (self.train_size or self.size) <= self.size <= 1024:
