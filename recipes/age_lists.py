@@ -27,13 +27,15 @@ from edge_train.tasks.album import DEFAULT_LABELS
 
 CROP = 160
 EPOCH = 150_000
-# Each kind's share of an epoch. Within a collection, a decade's share follows the square root of its size.
-SHARES = {"utk": 0.33, "aaf": 0.21, "fairface": 0.36, "in photos": 0.03, "false": 0.05, "turned": 0.02}
+# Each kind's share of an epoch.
+SHARES = {"utk": 0.3, "aaf": 0.21, "fairface": 0.38, "in photos": 0.03, "false": 0.06, "turned": 0.02}
+# In these, a decade's share follows the square root of its size. FairFace keeps its ages, which are those of Flickr.
+EVENED_OUT = ("utk", "aaf")
 # The long side at which the detector finds nearly all of a collection's faces.
 SEARCH_SIDES = {"aaf": 160, "fairface": 96}
 FAIRFACE_HELD_OUT = 1000
 # Hits that the runtime would drop are the nearest thing to more of those that it keeps.
-WEAKEST_FALSE_HIT = 0.35
+WEAKEST_FALSE_HIT, WEAKEST_ANIMAL_HIT = 0.35, 0.15
 NO_FACE, ANY_AGE = ("none", "none"), ("1", "99")
 
 
@@ -73,13 +75,17 @@ class Cutter:
         picture = decode(sample.path)
         if sample.target is None:
             scores = self._analyzer.answer(ALBUM, picture).scores
-            person, animal = scores["Person"], scores["Animal"]
-            has_nobody, has_people = person < (0.2 if animal > 0.7 else 0.08), person > 0.85 and animal < 0.1
+            person, has_animal = scores["Person"], scores["Animal"] > 0.7
+            has_nobody, has_people = person < (0.2 if has_animal else 0.08), person > 0.85 and scores["Animal"] < 0.1
         else:
-            has_nobody, has_people = sample.target[DEFAULT_LABELS.index("Person")] == 0, False
-        if not has_nobody and not has_people:
+            known = dict(zip(DEFAULT_LABELS, sample.target, strict=True))
+            has_nobody, has_people, has_animal = known["Person"] == 0, False, known["Animal"] == 1
+        if has_nobody:
+            kind, ages, weakest = "false", NO_FACE, WEAKEST_ANIMAL_HIT if has_animal else WEAKEST_FALSE_HIT
+        elif has_people:
+            kind, ages, weakest = "in photos", ANY_AGE, MIN_SCORE
+        else:
             return []
-        kind, ages, weakest = ("false", NO_FACE, WEAKEST_FALSE_HIT) if has_nobody else ("in photos", ANY_AGE, MIN_SCORE)
         rows = []
         for side in (160, 384) if has_nobody else (384,):
             small = ImageOps.contain(picture.image, (side, side))
@@ -111,7 +117,7 @@ def _an_epoch(rows: list[Row]) -> Iterator[Row]:
     random = np.random.default_rng(0)
     for kind, share in SHARES.items():
         own = [row for row in rows if row.kind == kind]
-        decades = [0 if row.ages == NO_FACE else min(int(row.ages[0]) // 10, 8) for row in own]
+        decades = [min(int(row.ages[0]) // 10, 8) if kind in EVENED_OUT else 0 for row in own]
         sizes = Counter(decades)
         weights = np.array([sizes[decade] ** -0.5 for decade in decades])
         counts = (weights / weights.sum() * share * EPOCH + random.random(len(own))).astype(int)

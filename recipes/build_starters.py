@@ -18,6 +18,7 @@ from edge_export.starters import pack
 from edge_runtime import Analyzer
 from edge_runtime.console import user_errors
 from edge_runtime.faces.screening import Screen
+from edge_train import evaluate
 from edge_train.checkpoint import STARTERS, Checkpoint
 from edge_train.data.splits import Lists
 from edge_train.models import face_detector
@@ -40,6 +41,7 @@ RECIPES = {
         [
             "--crops --batch-size 64 --epochs 4 --learning-rate 1.5e-3",
             "--crops --batch-size 64 --epochs 2 --learning-rate 7e-4 --size 128",
+            "--crops --batch-size 64 --epochs 2 --learning-rate 5e-4 --learn-norm --seed 1",
         ],
         "Non-commercial research use only: trained on UTKFace, All-Age-Faces and FairFace, from ImageNet weights. "
         "Ages are estimates, unfit for checking anyone's age. See docs/model-card.md in edge-album for the credits.",
@@ -47,6 +49,7 @@ RECIPES = {
 }
 # It loses under 1% of the faces in the validation photos. measure_starters.py counts them.
 SCREEN = Screen("Person", unlikely=0.1, doubtful=0.6)
+_STEP_BACK = 0.25
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -54,6 +57,14 @@ def _age_lists(data: Path, wide: Path, train: Path, valid: Path) -> None:
     detector, bundle = data / "face-detector" / face_detector.FILE, train.with_name("bundle")
     export(out=bundle, quantize="int8", face_detector=detector)
     write_age_lists(data, wide, Analyzer(bundle), train, valid)
+
+
+def blended(before: Checkpoint, last: Checkpoint) -> Checkpoint:
+    """Weights a little short of the last run's, which validate better than its own."""
+    weights = {name: array + _STEP_BACK * (before.weights[name] - array) for name, array in last.weights.items()}
+    model = replace(last, weights=weights)
+    assert model.lists
+    return replace(model, metrics=evaluate(model, model.lists.valid, crops=True))
 
 
 def _train(*arguments: object) -> None:
@@ -85,6 +96,8 @@ def main(name: str, data: Path, wide: Path, work: Path, processes: int | None) -
     model = Checkpoint.load(out)
     if name == "album":  # Its int8 is made for the photos that are closest to a real album.
         model = replace(model, lists=Lists(data / "album/train.txt", data / "album/valid.txt"))
+    if name == "age":
+        model = blended(Checkpoint.load(work / f"{name}-{len(runs) - 1}"), model)
     pack(model, terms, SCREEN if task == "album" else None).save(STARTERS / name)
 
 
