@@ -103,25 +103,11 @@ class Age(Task):
         return np.log(soft_labels(targets[~np.isnan(targets[:, 0])][:10_000]).mean(axis=0) + 1e-4)
 
     def loss(self, logits: Any, targets: np.ndarray) -> Any:
-        """For a range: the log of the probability inside it, and the expectation's distance from its middle part."""
-        import paddle
+        return _loss(logits, targets, _WIDEST_MARGIN)
 
-        known, is_range = ~np.isnan(targets[:, 0]), ~np.isnan(targets[:, 2])
-        filled = np.c_[np.nan_to_num(targets[:, 0]), targets[:, 1:]]
-        low, high = (bound.clip(max=AGES[-1]) for bound in bounds(filled))
-        inside = (np.floor(low)[:, None] <= AGES) & (np.ceil(high)[:, None] >= AGES) | ~is_range[:, None]
-        margin = np.minimum((high - low) * _MARGIN_SHARE, _WIDEST_MARGIN)
-        low, high = low + margin, high - margin
-        wanted, outside, youngest, oldest, exact, ranged, is_face = (
-            paddle.to_tensor(array.astype(np.float32))
-            for array in (soft_labels(filled), ~inside, low, high, known & ~is_range, is_range, known & (low >= 0))
-        )
-        log_probabilities, expectation = _distribution(logits)
-        return (
-            -exact * (wanted * log_probabilities).sum(axis=1)
-            - ranged * paddle.logsumexp(log_probabilities - 1e4 * outside, axis=1)
-            + is_face * _EXPECTATION_WEIGHT * ((youngest - expectation).clip(0) + (expectation - oldest).clip(0))
-        ).mean()
+    def fit_loss(self, logits: Any, targets: np.ndarray) -> Any:
+        """With no margin: L-BFGS stalls at its kinks, with probability still far outside the range."""
+        return _loss(logits, targets, 0)
 
     def imitation_loss(self, logits: Any, teacher_logits: Any) -> Any:
         (log_probabilities, expectation), (log_wanted, wanted_age) = map(_distribution, (logits, teacher_logits))
@@ -171,6 +157,28 @@ class Age(Task):
             if abs(first - target[0]) > 0.01 or second == target[1] > 0:
                 raise ValueError("two values must be the truth and then the prediction. Keep only the prediction")
         return np.array([number(values[-1])])
+
+
+def _loss(logits: Any, targets: np.ndarray, widest_margin: float) -> Any:
+    """For a range: the log of the probability inside it, and the expectation's distance from its middle part."""
+    import paddle
+
+    known, is_range = ~np.isnan(targets[:, 0]), ~np.isnan(targets[:, 2])
+    filled = np.c_[np.nan_to_num(targets[:, 0]), targets[:, 1:]]
+    low, high = (bound.clip(max=AGES[-1]) for bound in bounds(filled))
+    inside = (np.floor(low)[:, None] <= AGES) & (np.ceil(high)[:, None] >= AGES) | ~is_range[:, None]
+    margin = np.minimum((high - low) * _MARGIN_SHARE, widest_margin)
+    low, high = low + margin, high - margin
+    wanted, outside, youngest, oldest, exact, ranged, is_face = (
+        paddle.to_tensor(array.astype(np.float32))
+        for array in (soft_labels(filled), ~inside, low, high, known & ~is_range, is_range, known & (low >= 0))
+    )
+    log_probabilities, expectation = _distribution(logits)
+    return (
+        -exact * (wanted * log_probabilities).sum(axis=1)
+        - ranged * paddle.logsumexp(log_probabilities - 1e4 * outside, axis=1)
+        + is_face * _EXPECTATION_WEIGHT * ((youngest - expectation).clip(0) + (expectation - oldest).clip(0))
+    ).mean()
 
 
 def _distribution(logits: Any) -> tuple[Any, Any]:

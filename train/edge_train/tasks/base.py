@@ -103,6 +103,10 @@ class Task(ABC):
     @abstractmethod
     def loss(self, logits: Any, targets: np.ndarray) -> Any: ...
 
+    def fit_loss(self, logits: Any, targets: np.ndarray) -> Any:
+        """What a classifier on fixed features minimises, by L-BFGS."""
+        return self.loss(logits, targets)
+
     def distillation_loss(self, logits: Any, teacher_logits: np.ndarray) -> Any:
         """Against a teacher's logits for the same pictures before augmentation, NaN where it has none."""
         import paddle

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -59,8 +59,8 @@ class Job:
         digests = {"data": self.splits.digest(), "teacher": teacher.hexdigest()[:16]}
         return {"task": self.task.name, **asdict(self.settings), **digests}
 
-    def loss(self, logits: Any, rows: np.ndarray | slice) -> Any:
-        loss = self.task.loss(logits, self.targets[rows])
+    def loss(self, logits: Any, rows: np.ndarray | slice, fitting: bool = False) -> Any:
+        loss = (self.task.fit_loss if fitting else self.task.loss)(logits, self.targets[rows])
         return loss if self.taught is None else loss + self.task.distillation_loss(logits, self.taught.logits[rows])
 
     def assessed(self, weights: Arrays, logits: np.ndarray) -> Checkpoint:
@@ -83,8 +83,8 @@ class Job:
         valid = valid if self.taught is None else self.task.filled(valid, self.taught.valid)
         fitted = fit_classifier(
             train,
-            self.loss,
-            lambda linear: float(self.task.loss(paddle.to_tensor(linear(checked)), valid)),
+            partial(self.loss, fitting=True),
+            lambda linear: float(self.task.fit_loss(paddle.to_tensor(linear(checked)), valid)),
             Linear(*(np.asarray(self.start.weights[name], np.float32) for name in CLASSIFIER)),
             ~np.isin(np.arange(len(self.start.labels)), self.kept),
             hints,
