@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import INPUT, add, tidy
+from edge_export.convert.graphs import INPUT, add, operator, tidy
 from edge_train.models.registry import PIXEL_MEAN, PIXEL_STD
 from edge_train.tasks.base import Task
 
@@ -50,4 +50,7 @@ class ModelIO:
         graph.inputs[0] = pixels
         if self.returns_logits:
             graph.outputs[0] = add(graph, task.activation.title(), graph.outputs[0])
+        elif (last := graph.outputs[0].producer()) and operator(last) != task.activation.title():
+            # The fp16 form casts the last node's first input back to float32, so that node must have no other.
+            graph.outputs[0] = add(graph, "Identity", graph.outputs[0])
         return tidy(model)

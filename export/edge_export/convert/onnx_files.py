@@ -1,10 +1,13 @@
 """An ONNX classifier from any framework, in the form that paddle2onnx gives ours."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import onnx_ir as ir
+from onnx import external_data_helper
 from onnx_ir.passes import common as passes
 from onnxscript import optimizer
 from onnxscript.rewriter import RewriteRuleSet
@@ -17,11 +20,39 @@ from edge_train.models.conversion import OPSET
 _MAX_BYTES = 1500 << 20  # An ONNX model in one piece ends at 2 GB.
 
 
+def check_size(path: Path, size: int) -> None:
+    """Refuse a model that takes `size` bytes with its weights, if that is past the limit."""
+    if size > _MAX_BYTES:
+        raise EdgeError(f"{path}: larger than the limit of {_MAX_BYTES >> 20} MB, with its weights")
+
+
+def _read(path: Path) -> onnx.ModelProto:
+    """The model with its external data, whose size is checked before any of it is read."""
+    check_size(path, size := path.stat().st_size)
+    proto = onnx.load(path, "protobuf", load_external_data=False)
+    for tensor in filter(external_data_helper.uses_external_data, _tensors(proto)):
+        data = external_data_helper.ExternalDataInfo(tensor)
+        size += data.length or max(0, (path.parent / data.location).stat().st_size - (data.offset or 0))
+    check_size(path, size)
+    external_data_helper.load_external_data_for_model(proto, str(path.parent))
+    return proto
+
+
+def _tensors(message: Any) -> Iterator[onnx.TensorProto]:
+    """Every tensor in a protobuf message: initializers and attributes, in subgraphs and functions too."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from _tensors(part)
+
+
 def load_onnx(path: Path) -> ir.Model:
     """With one input, as NCHW, and one output."""
     try:
-        if path.stat().st_size > _MAX_BYTES or (proto := onnx.load(path, "protobuf")).ByteSize() > _MAX_BYTES:
-            raise EdgeError(f"{path}: larger than the limit of {_MAX_BYTES >> 20} MB")
+        proto = _read(path)
         onnx.checker.check_model(proto)
         if ir.from_proto(proto).opset_imports.get("", OPSET) < OPSET:
             proto = onnx.version_converter.convert_version(proto, OPSET)

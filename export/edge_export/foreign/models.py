@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import inputs, operator, session_of
-from edge_export.convert.onnx_files import for_any_batch, load_onnx, resized, standardised
+from edge_export.convert.graphs import session_of
+from edge_export.convert.onnx_files import check_size, for_any_batch, load_onnx, resized, standardised
 from edge_export.convert.static import StaticModel
+from edge_export.foreign.outputs import OutputKind, output_kind
 from edge_export.sources import Batches, Original
 from edge_runtime.errors import EdgeError
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.sessions import Session
 
 _INT8 = ("quantize", "qlinear", "integer")
-_ONLY_MOVE = ("Identity", "Flatten", "Reshape", "Squeeze", "Cast")
 
 
 class ForeignFile:
@@ -32,6 +32,7 @@ class ForeignFile:
         if isinstance(self._model, StaticModel):
             if not (parameters := self._model.files[1]).is_file():
                 raise EdgeError(f"{parameters}: missing. It holds the weights of {path.name}")
+            check_size(path, sum(file.stat().st_size for file in self._model.files))
             sides, operators = self._model.signature()
         else:
             sides = [side if isinstance(side, int) else -1 for side in self._model.graph.inputs[0].shape or ()]
@@ -63,6 +64,8 @@ class Foreign:
     static: StaticModel | None
     session: Session
     outputs: int
+    kind: OutputKind | None
+    """None if its outputs are neither logits nor probabilities."""
     one_at_a_time: bool
     scratch: TemporaryDirectory[str]
     """It holds the static model."""
@@ -87,15 +90,8 @@ class Foreign:
         if not is_free and batch != 1:
             raise ValueError("its answers depend on the batch size. Export it for a batch of 1")
         reference = freed if is_free and count == batch else session
-        return cls(free if is_free else graph, static, reference, expected.shape[1], not is_free, scratch)
-
-    @property
-    def activation(self) -> str | None:
-        """`sigmoid` or `softmax`, if it ends in one."""
-        last = self.graph.graph.outputs[0].producer()
-        while last is not None and operator(last) in _ONLY_MOVE:
-            last = inputs(last)[0].producer()
-        return operator(last).lower() if last and operator(last) in ("Sigmoid", "Softmax") else None
+        kind = output_kind(graph, expected)
+        return cls(free if is_free else graph, static, reference, expected.shape[1], kind, not is_free, scratch)
 
 
 @dataclass(frozen=True, kw_only=True)

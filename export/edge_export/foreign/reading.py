@@ -14,7 +14,9 @@ from edge_runtime.files import Place
 from edge_runtime.pictures.preprocessing import RESAMPLINGS, Preprocessing
 from edge_train.checkpoint import FILE
 from edge_train.data.labels import made_distinct, read_labels
+from edge_train.data.samples import Labels
 from edge_train.tasks import TASKS
+from edge_train.tasks.base import Task
 
 log = logging.getLogger(__name__)
 _PADDLE_3 = """{path}: is in Paddle 3's format. Convert it to ONNX, in an environment of its own, and export that:
@@ -117,16 +119,18 @@ def _described(file: ForeignFile, said: Description) -> Imported:
         log.info("%s declares %d × %d pixels. If it was trained on another size, pass --size", file.path.name, *shape)
 
     model = file.at(shape)
-    if model.activation not in (None, task.activation):
-        fitting = " or ".join(name for name, other in TASKS.items() if other.activation == model.activation)
-        raise EdgeError(f"{file.path}: ends in {model.activation}, so its task is {fitting}, and not {task.name}")
-    beside = file.path.with_name("labels.txt")
-    labels = said.labels or task.default_labels or (read_labels(beside, may_repeat=True) if beside.is_file() else ())
-    if len(labels := labels or tuple(map(str, range(model.outputs)))) != model.outputs:
-        raise EdgeError(f"{file.path}: has {model.outputs} outputs, but there are {len(labels)} labels. Pass --labels")
+    if model.kind is None:
+        raise EdgeError(
+            f"{file.path}: its outputs are neither logits nor probabilities. "
+            "Export it so that it ends in its last layer, or in that layer's sigmoid or softmax"
+        )
+    if model.kind.activation not in (None, task.activation):
+        fitting = " or ".join(name for name, other in TASKS.items() if other.activation == model.kind.activation)
+        raise EdgeError(f"{file.path}: ends in {model.kind.name}, so its task is {fitting}, and not {task.name}")
+    labels = _labels(file.path, said.labels, task, model.outputs)
     thresholds = task.uniform_thresholds(len(labels), 0.5 if said.threshold is None else said.threshold)
     mean, std = (tuple(value / scale for value in values) for values in (said.mean, said.std))
-    io = ModelIO(mean, std, bool(said.bgr), returns_logits=model.activation is None)
+    io = ModelIO(mean, std, bool(said.bgr), returns_logits=model.kind.are_logits)
     return Imported(
         task=task,
         labels=labels,
@@ -136,3 +140,25 @@ def _described(file: ForeignFile, said: Description) -> Imported:
         model=model,
         one_at_a_time=model.one_at_a_time,
     )
+
+
+def _labels(path: Path, given: Labels | None, task: Task, outputs: int) -> Labels:
+    """The model's own labels. The count of its outputs says nothing of what they mean, so ours never stand in."""
+    beside = path.with_name("labels.txt")
+    labels = given or (read_labels(beside, may_repeat=True) if beside.is_file() else None)
+    if labels and len(labels) != outputs:
+        place = "" if given else f" in {beside.name}"
+        raise EdgeError(f"{path}: has {outputs} outputs, but there are {len(labels)} labels{place}. Pass --labels")
+    if not task.has_named_labels:
+        fixed = task.default_labels
+        if outputs != len(fixed) or labels not in (None, fixed):
+            own = f"{labels[0]} to {labels[-1]}" if labels else str(outputs)
+            raise EdgeError(
+                f"{path}: the {task.name} task needs {len(fixed)} outputs, {fixed[0]} to {fixed[-1]}, and it has {own}"
+            )
+        return fixed
+    if labels:
+        return labels
+    if task.has_one_label:
+        return tuple(map(str, range(outputs)))
+    raise CallError(f"{path.name} does not name its {outputs} tags: pass --labels, or put a labels.txt beside it")
