@@ -1,21 +1,22 @@
 """COCO's JSON, Label Studio's JSON and Pascal VOC's XML as samples. An object in a picture is a label of it."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
 from xml.etree import ElementTree
 
-from edge_runtime.files import is_housekeeping, is_image_name
+from edge_runtime.files import is_housekeeping
+from edge_train.data import label_studio
 from edge_train.data.labels import Flags, checked, distinct
 from edge_train.data.samples import Labels, Sample
 from edge_train.data.tables import ListError, column_key, read_text
 
 _PICTURE_FOLDERS = (".", "images", "JPEGImages", "data", "..", "../images", "../JPEGImages")
+# How many pictures are looked for, to tell which folder holds them.
+_PROBES = 20
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,17 @@ class _Entry:
     present: set[str]
     unsure: set[str]
 
+    def name_in(self, folder: Path) -> str | None:
+        return next((name for name in self.names if (folder / name).is_file()), None)
 
-def read_json(path: Path, images: Path | None) -> tuple[list[Sample], Labels]:
+
+def read_json(path: Path, images: Path | None, labels_are_given: bool) -> tuple[list[Sample], Labels]:
     try:
         record = json.loads(read_text(path))
         if isinstance(record, dict):
-            entries, labels = _coco(record)
+            entries, labels = _coco(path, record)
         else:
-            entries, labels = list(_label_studio(record)), None
+            entries, labels = list(_pooled(label_studio.read_answers(path, record, labels_are_given))), None
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise ListError(f"{path}: neither COCO annotations nor an export of Label Studio ({reason})") from None
@@ -43,75 +47,82 @@ def read_json(path: Path, images: Path | None) -> tuple[list[Sample], Labels]:
 def voc_files(folder: Path) -> list[Path]:
     for place in (folder, folder / "Annotations", folder / "annotations"):
         files = sorted(path for path in place.glob("*.[xX][mM][lL]") if not is_housekeeping(path.name))
-        if files and b"<annotation" in files[0].read_bytes():
+        if any(_parsed_xml(file).tag.startswith("annotation") for file in files):
             return files
     return []
 
 
+def _parsed_xml(file: Path) -> ElementTree.Element:
+    """Its root, with all tags in lower case and without namespaces."""
+    try:
+        root = ElementTree.parse(file).getroot()
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise ListError(f"{file}: not XML ({error})") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return root
+
+
 def read_voc(folder: Path, images: Path | None) -> tuple[list[Sample], Labels]:
-    entries = []
-    for file in voc_files(folder):
-        try:
-            root = ElementTree.parse(file).getroot()
-        except (ElementTree.ParseError, LookupError, ValueError) as error:
-            raise ListError(f"{file}: not XML ({error})") from None
-        objects = [(one.findtext("name", "").strip(), one.findtext("difficult", "")) for one in root.findall("object")]
-        # The name inside goes stale when files are renamed, and then it can be another picture's.
-        named = PurePosixPath(root.findtext("filename", "").strip().replace("\\", "/"))
-        names = [file.stem + suffix for suffix in (named.suffix, ".jpg", ".JPG", ".jpeg", ".JPEG", ".png") if suffix]
-        clear = {name for name, difficult in objects if difficult.strip() != "1"}
-        entries.append(_Entry([*names, str(named)], clear, {name for name, _ in objects}))
-    return _samples(folder, folder, images, entries, None, ())
+    return _samples(folder, folder, images, list(map(_voc_entry, voc_files(folder))), None, ())
 
 
-def _coco(record: dict[str, Any]) -> tuple[list[_Entry], Labels]:
-    names = {category["id"]: category["name"].strip() for category in record["categories"]}
-    shown = defaultdict(set)
+def _voc_entry(file: Path) -> _Entry:
+    root = _parsed_xml(file)
+    if root.tag != "annotation":
+        raise ListError(f"{file}: not Pascal VOC, which starts with <annotation> and not <{root.tag}>")
+    clear, difficult = set[str](), set[str]()
+    for thing in root.iter("object"):
+        if not (name := thing.findtext("name", "").strip()):
+            raise ListError(f"{file}: has an <object> with no <name>")
+        is_difficult = thing.findtext("difficult", "").strip().lower() in ("1", "true")
+        (difficult if is_difficult else clear).add(name)
+    # The name inside goes stale when files are renamed, and then it can be another picture's.
+    named = PurePosixPath(root.findtext("filename", "").strip().replace("\\", "/"))
+    names = [file.stem + suffix for suffix in (named.suffix, ".jpg", ".JPG", ".jpeg", ".JPEG", ".png") if suffix]
+    return _Entry([*names, str(named)], clear, difficult)
+
+
+def _coco(path: Path, record: dict[str, Any]) -> tuple[list[_Entry], Labels]:
+    names = _by_id(path, record["categories"], "name")
+    files = _by_id(path, record["images"], "file_name")
+    shown: dict[str, set[str]] = {key: set() for key in files}
     for annotation in record["annotations"]:
+        if (picture := _id(annotation["image_id"])) not in files:
+            raise ListError(f"{path}: an annotation has the image_id {picture}, and none of the images has that id")
         for part in annotation.get("segments_info", [annotation]):
-            shown[annotation["image_id"]].add(names[part["category_id"]])
-    files = {image["id"]: image["file_name"].replace("\\", "/") for image in record["images"]}
-    entries = [_Entry([name, PurePosixPath(name).name], shown[key], set()) for key, name in files.items()]
+            if (category := _id(part["category_id"])) not in names:
+                raise ListError(f"{path}: an annotation has the category_id {category}, and no category has that id")
+            shown[picture].add(names[category])
+    paths = {key: name.replace("\\", "/") for key, name in files.items()}
+    entries = [_Entry([name, PurePosixPath(name).name], shown[key], set()) for key, name in paths.items()]
     return entries, distinct(names.values())
 
 
-def _label_studio(tasks: list[dict[str, Any]]) -> Iterator[_Entry]:
-    """Full or JSON-MIN. A task that nobody has done is left out, and a label on which people disagree is unknown."""
+def _id(value: object) -> str:
+    """An id as text: tools write the same one as 2, 2.0 and "2"."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError(f"{value!r:.80} is no id")
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _by_id(path: Path, records: list[dict[str, Any]], field: str) -> dict[str, str]:
+    """That field of each record, by the record's id."""
+    found: dict[str, str] = {}
+    for record in records:
+        key, value = _id(record["id"]), record[field].strip()
+        if found.setdefault(key, value) != value:
+            raise ListError(f"{path}: {found[key]} and {value} both have the id {key}. Give each its own")
+    return found
+
+
+def _pooled(answers: list[label_studio.Answer]) -> Iterator[_Entry]:
+    """An entry for each picture. A label on which people disagree is unknown."""
     votes: dict[tuple[str, ...], list[set[str]]] = defaultdict(list)
-    for task in tasks:
-        data = task.get("data", task)
-        names = next(filter(None, (_file_names(value) for value in data.values() if isinstance(value, str))), None)
-        if names is None:
-            raise ValueError(f"task {task.get('id')} names no picture")
-        if "data" in task:
-            done = [one for one in task.get("annotations", ()) if not one.get("was_cancelled")]
-            votes[names] += [set(_chosen([part.get("value") for part in one["result"]])) for one in done]
-        elif "annotation_id" in task:
-            single = (task[key] for key in ("choice", "choices", "label") if isinstance(task.get(key), str))
-            votes[names].append({*single, *_chosen(list(task.values()))})
-    for names, answers in votes.items():
-        if answers:
-            yield _Entry(list(names), set.intersection(*answers), set.union(*answers))
-
-
-def _chosen(values: list[Any]) -> Iterator[str]:
-    for value in values:
-        if isinstance(value, list):
-            yield from _chosen(value)
-        elif isinstance(value, dict):
-            for key, names in value.items():
-                if key == "taxonomy":
-                    yield from (name.strip() for branch in names for name in branch)
-                elif key == "choices" or key.endswith("labels"):
-                    yield from (name.strip() for name in names)
-
-
-def _file_names(address: str) -> tuple[str, ...]:
-    """Label Studio serves local files as ?d=PATH, and puts eight hex digits before an upload's name."""
-    parts = urlsplit(address)
-    path = PurePosixPath(parse_qs(parts.query).get("d", [unquote(parts.path)])[0].replace("\\", "/"))
-    tails = ["/".join(path.parts[start:]).lstrip("/") for start in range(len(path.parts))]
-    return (*tails, re.sub(r"^[0-9a-f]{8}-", "", path.name)) if is_image_name(path.name) else ()
+    for answer in answers:
+        votes[answer.names].append(answer.labels)
+    for names, labels in votes.items():
+        yield _Entry(list(names), set.intersection(*labels), set.union(*labels))
 
 
 def _samples(
@@ -123,16 +134,29 @@ def _samples(
         {name for entry in entries for name in entry.present | entry.unsure}, key=lambda n: (column_key(n), n)
     )
     labels = checked(labels or distinct(named), origin)
+    folder = images or _picture_folder(origin, [home / place for place in (*places, *_PICTURE_FOLDERS)], entries)
+    flags, samples = Flags(labels), []
+    first: dict[str, tuple[_Entry, bytes]] = {}
+    for entry in entries:
+        name, target = entry.name_in(folder) or entry.names[0], flags(entry.present, entry.unsure)
+        earlier, earlier_target = first.setdefault(name, (entry, target.tobytes()))
+        if earlier_target != target.tobytes():
+            raise ListError(
+                f"{origin}: the annotations of {earlier.names[0]} and of {entry.names[0]} differ, and both lead to "
+                f"{folder / name}. Remove one, or pass the folder that holds both pictures as --images"
+            )
+        samples.append(Sample(name, folder, origin, target=target))
+    return samples, labels
 
-    def found(entry: _Entry, folder: Path) -> str | None:
-        return next((name for name in entry.names if (folder / name).is_file()), None)
 
-    folders = [images] if images else [home / place for place in (*places, *_PICTURE_FOLDERS)]
-    folder = max(folders, key=lambda folder: sum(found(entry, folder) is not None for entry in entries[:20]))
-    if not images and not any(found(entry, folder) for entry in entries[:20]):
-        raise ListError(f"{origin}: cannot find its pictures, such as {entries[0].names[0]}. Pass --images FOLDER")
-    flags = Flags(labels)
-    return [
-        Sample(found(entry, folder) or entry.names[0], folder, origin, target=flags(entry.present, entry.unsure))
-        for entry in entries
-    ], labels
+def _picture_folder(origin: Path, folders: list[Path], entries: list[_Entry]) -> Path:
+    """The first folder that holds the most pictures, and holds them under the most of their paths."""
+    probes = sorted(entries, key=lambda entry: entry.names)[:_PROBES]
+    fits = {}
+    for folder in folders:
+        names = list(filter(None, (entry.name_in(folder) for entry in probes)))
+        fits[folder] = len(names), sum(name.count("/") for name in names)
+    best = max(fits, key=fits.__getitem__)
+    if not fits[best][0]:
+        raise ListError(f"{origin}: cannot find its pictures, such as {probes[0].names[0]}. Pass --images FOLDER")
+    return best

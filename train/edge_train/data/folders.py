@@ -1,6 +1,7 @@
 """Folders of pictures: unlabelled, or with a folder for each label."""
 
 import logging
+import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from edge_train.data.tables import ListError, column_key
 
 log = logging.getLogger(__name__)
 _NO_LABEL = frozenset({"none", "other", "others", "negative", "negatives", "background"})
-_SPLITS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
+_SPLIT = re.compile(r"(train)(?:ing)?|(val)(?:id(?:ation)?)?|(test)(?:ing)?")
 
 
 def read_folder(folder: Path) -> list[Sample]:
@@ -40,6 +41,19 @@ def _labels_among(names: Labels, wanted: Labels | None) -> Labels:
     return tuple(name for name in names if column_key(name) not in negative)
 
 
+def _are_splits(names: Labels) -> bool:
+    """Whether two names differ only in their split and in numbers, as `train2017` and `val2017` do, or all are splits.
+
+    `train` among other vehicles is a label.
+    """
+    splits_by_rest: dict[str, set[int | None]] = defaultdict(set)
+    letters = ["".join(filter(str.isalpha, name)).casefold() for name in names]
+    for name in letters:
+        if match := _SPLIT.search(name):
+            splits_by_rest[_SPLIT.sub("", name, count=1)].add(match.lastindex)
+    return all(map(_SPLIT.fullmatch, letters)) or any(len(splits) > 1 for splits in splits_by_rest.values())
+
+
 def is_sorted_by(folder: Path, labels: Labels) -> bool:
     """Whether its folders, at least two, are these labels' own."""
     names = distinct(map(_class_of, read_folder(folder)))
@@ -50,10 +64,14 @@ def is_sorted_by(folder: Path, labels: Labels) -> bool:
 def read_classes(folder: Path, wanted: Labels | None, all_are_labels: bool = False) -> tuple[list[Sample], Labels]:
     """A picture that is in several folders, under any name, is one sample with all their labels."""
     samples = read_folder(folder)
-    names = distinct(map(_class_of, samples))
+    names = tuple(dict.fromkeys(map(_class_of, samples)))
     if loose := next((sample for sample in samples if not _class_of(sample)), None):
         raise ListError(f"{loose.path}: is in no label's folder. Pictures that show none of the labels go in `other`")
-    if set(map(column_key, names)) <= _SPLITS:
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (other := spellings.setdefault(column_key(name), name)) != name:
+            raise ListError(f"{folder}: are {other!r} and {name!r} one label or two? Join the folders, or rename one")
+    if _are_splits(names):
         raise ListError(f"{folder}: holds splits ({', '.join(names)}), not labels. Name each as --train or --valid")
     if not (labels := _labels_among(names, names if all_are_labels else wanted)):
         raise ListError(f"{folder}: has no folder that is a label's")

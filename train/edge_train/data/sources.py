@@ -36,7 +36,7 @@ def read_source(
     elif not task.has_named_labels:
         raise ListError(f"{path}: the {task.name} model needs a list, and not a folder or annotations")
     elif not path.is_dir():
-        samples, own = annotations.read_json(path, images)
+        samples, own = annotations.read_json(path, images, bool(labels))
     elif annotations.voc_files(path):
         samples, own = annotations.read_voc(path, images)
     else:

@@ -22,6 +22,8 @@ _MAX_LINE = 100_000
 _SHOWN_PROBLEMS = 50
 _SUFFIX = re.compile(rf"""\.(?:{"|".join(s[1:] for s in IMAGE_SUFFIXES)})"?(?=\s|$)""", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
+# A minus sign, as in `A-` and `turn_-90`, or what keeps two numbers apart, as in `1-12` and `11-2`.
+_MEANINGFUL_MARK = re.compile(r"^-|-$|(?<=[\s_])-(?=\d)|(?<=\d)[\s_-]+(?=\d)")
 _FILE_COLUMN = re.compile(r"(image|img|file|photo|picture)s?(name|path|file|id)?|name|path|fname")
 
 
@@ -108,8 +110,8 @@ def number(text: str) -> float:
 
 
 def column_key(name: str) -> str:
-    """A column's or label's name without what typing varies."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    """A column's or label's name without what typing varies: case, and the spaces, `_` and `-` between words."""
+    return re.sub(r"[\s_-]+", "", _MEANINGFUL_MARK.sub("−", name.strip())).casefold()
 
 
 def read_table(path: Path, problems: Problems) -> Table:
