@@ -29,6 +29,12 @@ class Backbone:
     """Imports the class that puts descriptions into the space of the trunk's features."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Fields of Settings in which it differs from the task's recipe."""
+    stage_ends: tuple[int, ...] = ()
+    """How many blocks make up its first stage, and its first two. A task's recipe freezes whole stages."""
+
+    def blocks_in(self, stages: int) -> int:
+        """The number of blocks in that many first stages, as far as the record lists them."""
+        return max(self.stage_ends[:stages], default=0)
 
 
 def _lazy(name: str) -> Callable[[], Any]:
@@ -36,16 +42,20 @@ def _lazy(name: str) -> Callable[[], Any]:
 
 
 BACKBONES = {
-    "mobilenetv2": Backbone(_lazy("mobilenet:MobileNetV2"), "timm/mobilenetv2_100.ra_in1k", has_cpu_kernels=True),
-    "mobilenetv3": Backbone(_lazy("mobilenet:MobileNetV3"), "timm/mobilenetv3_large_100.ra_in1k", has_cpu_kernels=True),
+    "mobilenetv2": Backbone(
+        _lazy("mobilenet:MobileNetV2"), "timm/mobilenetv2_100.ra_in1k", has_cpu_kernels=True, stage_ends=(3, 7)
+    ),
+    "mobilenetv3": Backbone(
+        _lazy("mobilenet:MobileNetV3"), "timm/mobilenetv3_large_100.ra_in1k", has_cpu_kernels=True, stage_ends=(3, 7)
+    ),
     "mobilenetv4": Backbone(
         _lazy("mobilenet:MobileNetV4"),
         "timm/mobilenetv4_conv_small.e2400_r224_in1k",
         has_cpu_kernels=True,
-        defaults={"frozen_blocks": 4},
+        stage_ends=(2, 4),
     ),
-    "resnet18": Backbone(_lazy("resnet:ResNet18"), "timm/resnet18.a1_in1k"),
-    "resnet50": Backbone(_lazy("resnet:ResNet50"), "timm/resnet50.a1_in1k"),
+    "resnet18": Backbone(_lazy("resnet:ResNet18"), "timm/resnet18.a1_in1k", stage_ends=(2, 4)),
+    "resnet50": Backbone(_lazy("resnet:ResNet50"), "timm/resnet50.a1_in1k", stage_ends=(3, 7)),
     "dinov2": Backbone(
         _lazy("dinov2:DinoV2"),
         "facebook/dinov2-small",

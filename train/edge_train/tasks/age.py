@@ -70,12 +70,12 @@ class Age(Task):
     runtime, summary = AGE, "Train the age estimator."
     activation, headline, higher_is_better = "softmax", "mae", False
     default_labels = tuple(str(int(age)) for age in AGES)
+    frozen_stages = 1
     defaults: ClassVar = {
         "backbone": "mobilenetv2",
         "size": 112,
         "epochs": 32,
         "learning_rate": 1.2e-3,
-        "frozen_blocks": 3,
         "dropout": 0.2,
     }
 

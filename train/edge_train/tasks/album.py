@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
+from edge_runtime.console import printable
 from edge_runtime.console import table as format_table
 from edge_runtime.faces.alignment import Frame
 from edge_runtime.pictures.decoding import Picture
@@ -50,12 +51,12 @@ class Album(Task):
     has_named_labels, default_labels = True, DEFAULT_LABELS
     train_scale = 192 / 224
     # A small network forgets faster than it learns from a few thousand photos.
+    frozen_stages = 2
     defaults: ClassVar = {
         "backbone": "mobilenetv4",
         "size": 224,
         "steps": 1500,
         "learning_rate": 1e-4,
-        "frozen_blocks": 7,
         "frozen_norm": True,
         "fit_first": True,
     }
@@ -151,7 +152,7 @@ class Album(Task):
         summary = (
             f"mAP {shown(metrics['mAP'])}, Hamming loss {shown(metrics['hamming_loss'])}, {metrics['count']} images"
         )
-        untrained = f"\nUntrained: {', '.join(metrics['untrained'])}" if metrics["untrained"] else ""
+        untrained = f"\nUntrained: {printable(', '.join(metrics['untrained']))}" if metrics["untrained"] else ""
         return f"{format_table([header, *rows])}\n{summary}{untrained}"
 
 

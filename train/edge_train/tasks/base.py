@@ -48,6 +48,8 @@ class Task(ABC):
     higher_is_better: ClassVar[bool]
     train_scale: ClassVar[float] = 1.0
     """Training inputs' side, as a share of the model's. Random crops enlarge things, and smaller inputs undo that."""
+    frozen_stages: ClassVar[int] = 0
+    """How many of a pretrained backbone's first stages keep their weights."""
     defaults: ClassVar[dict[str, Any]]
     """The task's recipe, as fields of Settings."""
 

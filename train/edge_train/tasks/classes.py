@@ -31,6 +31,7 @@ class Classes(Task):
     runtime, summary = CLASS, "Train a classifier that gives each picture one label."
     activation, headline, higher_is_better = "softmax", "accuracy", True
     has_named_labels, has_one_label, default_labels = True, True, ()
+    frozen_stages = Album.frozen_stages
     defaults: ClassVar = Album.defaults
 
     def parser(self, table: Table, wanted: Labels | None, fallback: Labels) -> tuple[Labels, RowParser]:

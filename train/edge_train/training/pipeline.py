@@ -26,6 +26,7 @@ from edge_train.training import launch, names, start
 from edge_train.training.distillation import Teacher
 from edge_train.training.job import Job
 from edge_train.training.request import Request
+from edge_train.training.resume import frozen_blocks
 from edge_train.training.review import write_review
 from edge_train.training.settings import Settings
 
@@ -82,8 +83,9 @@ class _Pipeline:
                 raise EdgeError(f"the checkpoint is for the {model.task.name} task, and {verb} {self.task.name}")
 
     def run(self, resuming: bool, processes: int | None) -> Checkpoint:
-        request, settings, known = self.request, self._settings(), self.init or self.teacher
+        request, known = self.request, self.init or self.teacher
         launch.check_folder(request.out, resuming)
+        settings = self._settings()
         splits, is_as_given = request.read(known.labels if known else None, settings.size)
         if not request.train and len(splits.train) < _FEWEST_UNLABELLED:
             raise EdgeError(f"learning without labels needs at least {_FEWEST_UNLABELLED} different pictures")
@@ -100,6 +102,8 @@ class _Pipeline:
 
     def _settings(self, **more: Any) -> Settings:
         request, chosen = self.request, self.request.settings | more
+        if launch.has_state(request.out):  # The state has the optimizer's moments for just the blocks that learnt.
+            chosen = {"frozen_blocks": frozen_blocks(request.out)} | chosen
         if model := self.init:
             size = model.preprocessing.size
             chosen = (

@@ -1,6 +1,8 @@
 """The state that --resume continues from. It is one file, so that it is replaced in one step."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -41,13 +43,28 @@ def save(folder: Path, loop: Loop, progress: Progress) -> None:
     write_atomically(folder / FILE, safetensors.numpy.save(arrays, {"state": json.dumps(record)}))
 
 
-def restore(folder: Path, loop: Loop, run: dict[str, Any]) -> Progress:
-    file = folder / FILE
+@contextmanager
+def _record_in(file: Path) -> Iterator[dict[str, Any]]:
+    """The state's record. Whatever it turns out to lack is reported as damage."""
     try:
         with safetensors.safe_open(file, "np") as stored:
             record = json.loads(stored.metadata()["state"])
         if record["version"] > VERSION:
             raise CheckpointError(f"{file}: format {record['version']} is newer than this edge-album. Upgrade it")
+        yield record
+    except (KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
+        raise CheckpointError(f"{file}: damaged ({error})") from error
+
+
+def frozen_blocks(folder: Path) -> int | None:
+    """How many blocks the run in that folder froze, if its state says so."""
+    with _record_in(folder / FILE) as record:
+        return dict(record["progress"]["run"]).get("frozen_blocks")
+
+
+def restore(folder: Path, loop: Loop, run: dict[str, Any]) -> Progress:
+    file = folder / FILE
+    with _record_in(file) as record:
         progress = Progress(**record["progress"])
         if record["version"] == 1:  # Its digests are of the pictures' names, and it lacks the later settings.
             progress.run = run | progress.run | {key: run[key] for key in ("data", "teacher")}
@@ -57,8 +74,6 @@ def restore(folder: Path, loop: Loop, run: dict[str, Any]) -> Progress:
         loop.network.load_arrays(arrays, loop.network.changing_arrays())
         progress.average = {name.removeprefix(_AVERAGE): arrays[name] for name in arrays if name.startswith(_AVERAGE)}
         loop.restore(record["step"], arrays)
-    except (KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
-        raise CheckpointError(f"{file}: damaged ({error})") from error
     return progress
 
 

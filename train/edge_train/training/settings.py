@@ -41,6 +41,9 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, float) and not math.isfinite(value):
+                raise CallError(f"the {name.replace('_', ' ')} must be a finite number, and not {value}")
         if not min(self.steps, self.batch_size, self.learning_rate) > 0 or min(self.weight_decay, self.seed) < 0:
             raise CallError("batch size and learning rate must be positive; weight decay and seed at least 0")
         if self.epochs is not None and self.epochs < (0 if self.fit_first else 1):
@@ -54,7 +57,8 @@ class Settings:
         chosen = {key: value for key, value in chosen.items() if value is not None}
         if (backbone := BACKBONES.get(chosen.get("backbone", task.defaults["backbone"]))) is None:
             raise CallError(f"there is no backbone {chosen['backbone']!r}. There are: {', '.join(BACKBONES)}")
-        recipe = task.defaults | dict(backbone.defaults)
+        recipe: dict[str, Any] = {"frozen_blocks": backbone.blocks_in(task.frozen_stages)}
+        recipe |= task.defaults | dict(backbone.defaults)
         if from_scratch or not (backbone.repository or going_on):
             recipe |= _FROM_SCRATCH
         elif going_on:
