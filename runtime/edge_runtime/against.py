@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from edge_runtime.tasks.base import Pair, Task
 from edge_runtime.tasks.classes import CLASS
 
 MAX_PHOTOS = 20_000
+_MAX_LINE = 8_000_000  # The scores of 30,000 labels take a quarter of this.
 _NAME = "this device against the other"
 
 
@@ -62,13 +64,15 @@ def check_against(analyzer: Analyzer, answers: Path, limits: Limits | None = Non
 
 def _read(file: Path) -> Iterator[_Answer]:
     with file.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
-        for number, line in enumerate(lines, 1):
+        for number, line in enumerate(iter(partial(lines.readline, _MAX_LINE + 1), ""), 1):
+            if len(line) > _MAX_LINE:
+                raise EdgeError(f"{file}:{number}: the line is longer than the limit of {_MAX_LINE:,} characters")
             if number > MAX_PHOTOS:
                 raise EdgeError(f"{file}: has more than {MAX_PHOTOS:,} lines. A few hundred photos are enough")
             try:
                 if line.strip() and "error" not in (record := json.loads(line)):
                     yield _parsed(record, file.parent)
-            except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+            except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
                 raise EdgeError(f"{file}:{number}: not a line of edge-run tag, age or classify with --json") from None
 
 

@@ -74,19 +74,24 @@ class Bundle:
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Bundle":
-        """Raises BundleError unless the files are as the manifest says. Precisions that were deleted are left out."""
+        """Raises BundleError unless the files that inference needs are as the manifest says.
+
+        Precisions that were deleted are left out. Optional files are not looked at.
+        """
         bundle = cls.describe(Path(folder))
         variants = {file for model in bundle.models.values() for file in model.variants.values()}
-        gone = {name for name in bundle.files if not (bundle.folder / name).exists()}
-        for name, entry in bundle.files.items():
-            if name not in gone or not (entry["optional"] or name in variants):
-                bundle._check_size(name) if entry["size"] > _HASHED_AT_ONCE else bundle.read(name)
+        gone = {name for name in variants if not (bundle.folder / name).exists()}
+        needed = [name for name, entry in bundle.files.items() if not entry["optional"] and name not in gone]
+        for name in needed:
+            if bundle.files[name]["size"] > _HASHED_AT_ONCE:
+                bundle._check_size(name)
+            else:
+                bundle.read(name)
         models = {}
         for task, model in bundle.models.items():
             if not (present := {precision: file for precision, file in model.variants.items() if file not in gone}):
                 bundle.read(next(reversed(model.variants.values())))
             models[task] = replace(model, variants=present)
-        needed = (name for name, entry in bundle.files.items() if not entry["optional"] and name not in gone)
         return replace(bundle, models=models, held=_Held(bundle.folder, needed))
 
     @classmethod
@@ -134,6 +139,12 @@ class Bundle:
         (folder / MANIFEST).write_text(json.dumps({**record, "checksum": _checksum(record)}, indent=1))
         return cls(folder, models, detector, files, tools)
 
+    def verify(self, subfolder: str = "") -> None:
+        """Hash every file that is present, optional ones too, or those in a subfolder. Raises BundleError."""
+        for name in self.files:
+            if Path(name).is_relative_to(subfolder) and (self.folder / name).exists():
+                self.read(name)
+
     def read(self, name: str) -> bytes:
         """A file's verified bytes."""
         if not self.held or (data := self.held.read(name)) is None:
@@ -150,7 +161,8 @@ class Bundle:
             raise self._fault(name, f"{'cut short' if size < wanted else 'changed'}: {size} bytes, not {wanted}")
 
     def _fault(self, name: str, fault: str) -> BundleError:
-        return BundleError(f"{self.folder / name}: {fault}. Copy or export the bundle again")
+        remedy = "Delete it, since it is optional, or copy" if self.files[name]["optional"] else "Copy"
+        return BundleError(f"{self.folder / name}: {fault}. {remedy} or export the bundle again")
 
     def with_thresholds(self, chosen: Mapping[str, float]) -> "Bundle":
         """In place of those labels' own. The labels may be in any letter case."""

@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import io
 import logging
+import math
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,10 +20,52 @@ T = TypeVar("T")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
 
 
+class FiniteRange(click.FloatRange):
+    """A FloatRange that refuses `nan`, which passes every comparison with a bound, and `inf`."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{number} is not a finite number.", param, ctx)
+        return number
+
+
+class Command(click.Command):
+    """A program's top command. It makes click's own errors printable, since they can repeat a file's name."""
+
+    def make_context(self, *arguments: Any, **keywords: Any) -> click.Context:
+        with _printable_errors():
+            return super().make_context(*arguments, **keywords)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _printable_errors():
+            return super().invoke(ctx)
+
+
+class Group(Command, click.Group):
+    """The same for a program that has subcommands."""
+
+
+@contextlib.contextmanager
+def _printable_errors() -> Iterator[None]:
+    try:
+        yield
+    except click.ClickException as error:
+        error.message = "\n".join(map(printable, error.message.split("\n")))  # type: ignore[misc]
+        raise
+
+
+class _PrintableFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
 def log_to_stderr(level: int) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableFormatter())
     for package in ("edge_runtime", "edge_train", "edge_export"):
         logger = logging.getLogger(package)
-        logger.handlers, logger.propagate = [logging.StreamHandler()], False
+        logger.handlers, logger.propagate = [handler], False
         logger.setLevel(level)
     warnings.filterwarnings("ignore", module=r"PIL\.")
 
@@ -33,16 +76,18 @@ def user_errors() -> Iterator[None]:
     log_to_stderr(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")  # File names need not be UTF-8.
-    try:
-        yield
-    except CallError as error:
-        raise click.UsageError(str(error)) from error
-    except EdgeError as error:
-        raise click.ClickException(str(error)) from error
-    except OSError as error:
-        if error.errno == errno.EPIPE:
-            raise
-        raise click.ClickException(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
+    with _printable_errors():
+        try:
+            yield
+        except CallError as error:
+            raise click.UsageError(str(error)) from error
+        except EdgeError as error:
+            raise click.ClickException(str(error)) from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            raise click.ClickException(printable(message)) from error
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:

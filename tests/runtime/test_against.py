@@ -1,4 +1,5 @@
 import json
+import resource
 
 import numpy as np
 import pytest
@@ -58,3 +59,14 @@ def test_ages_are_held_to_the_gates_limits(bundle, photos):
 )
 def test_answers_that_cannot_be_compared_are_named(bundle, photos, rows, message):
     assert message in check(bundle, photos, rows, 1)
+
+
+def test_an_endless_line_is_refused_before_it_is_read(bundle, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20,) * 2)
+
+    with (tmp_path / "answers.jsonl").open("wb") as file:
+        file.truncate(2 << 30)
+    arguments = ("--bundle", bundle, "--threads", "1", "--against", tmp_path / "answers.jsonl")
+    done = run("edge-run", "check", *arguments, status=1, preexec_fn=limit)
+    assert "answers.jsonl:1: the line is longer than the limit" in done.stderr

@@ -67,3 +67,10 @@ def test_a_threshold_replaces_the_bundles(bundle, tmp_path):
     arguments = ("edge-run", "tag", photo(tmp_path / "a.png", (255, 110, 0)), "--bundle", bundle, "--threshold")
     assert json_lines(*arguments, "green=0,2")[0]["tags"] == ["Red", "Green"]
     assert "Red, Green, Blue" in run(*arguments, "Sky=0.2", status=2).stderr
+
+
+@pytest.mark.parametrize("stale", ["[]", "from an earlier export"])
+def test_a_stale_optional_file_stops_nothing_but_a_check(copy, stale):
+    (copy / "report/parity.json").write_text(stale)
+    assert Analyzer(copy).tag(Image.new("RGB", (9, 9), "red")).tags == ["Red"]
+    assert "Delete it, since it is optional" in run("edge-run", "check", "--bundle", copy, status=1).stderr

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from edge_runtime.console import options, require_extra, user_errors
+from edge_runtime.console import Group, options, require_extra, user_errors
 from edge_runtime.pictures.preprocessing import VIEWS, Preprocessing
 from edge_train.data.labels import read_labels
 from edge_train.models.registry import BACKBONES
@@ -36,7 +36,7 @@ _framing = options(
 )
 
 
-@click.group()
+@click.group(cls=Group)
 @click.version_option(package_name="edge-album")
 def main() -> None:
     """Train and evaluate image classifiers. A SOURCE is a list, a folder of class folders, or annotations."""

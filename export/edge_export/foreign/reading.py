@@ -1,6 +1,7 @@
 """From a foreign model's path, and what is said of it, to an original."""
 
 import logging
+import math
 import os
 import shlex
 from collections.abc import Sequence
@@ -106,6 +107,10 @@ def _described(file: ForeignFile, said: Description) -> Imported:
     if said.task not in TASKS:
         raise CallError(f"there is no task {said.task!r}. There are: {', '.join(TASKS)}")
     task, scale = TASKS[said.task], 1 / 255 if said.scale is None else said.scale
+    if not all(map(math.isfinite, (scale, *said.mean, *said.std))):
+        raise CallError("the scale, the mean and the deviation must be finite numbers")
+    if said.threshold is not None and not 0 <= said.threshold <= 1:
+        raise CallError("the threshold must be between 0 and 1")
     if not min(scale, *said.std) > 0 or not max(said.mean) <= 255 * scale:
         raise CallError("--mean and --std apply after --scale. For values in levels of 255, pass --scale 1")
     if task.of_faces and shape[0] != shape[1]:

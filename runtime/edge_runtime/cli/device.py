@@ -10,7 +10,7 @@ import click
 from edge_runtime.against import check_against
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.cli.common import expand, with_analyzer
-from edge_runtime.console import json_option, table
+from edge_runtime.console import FiniteRange, json_option, table
 from edge_runtime.errors import EdgeError
 from edge_runtime.parity.checks import more_needed
 from edge_runtime.tasks.age import AGE
@@ -27,9 +27,7 @@ from edge_runtime.tasks.age import AGE
 @with_analyzer
 def check(analyzer: Analyzer, against: Path | None, as_json: bool) -> None:
     """Verify the bundle's files, and that this device gives the answers that the export did."""
-    for name in analyzer.bundle.files:
-        if (analyzer.bundle.folder / name).exists():
-            analyzer.bundle.read(name)
+    analyzer.bundle.verify()
     analyzer.load(faces=analyzer.bundle.detector is not None and AGE.name in analyzer.bundle.models)
     tests = [analyzer.self_test(task) for task in analyzer.bundle.models]
     if as_json:
@@ -54,7 +52,7 @@ def check(analyzer: Analyzer, against: Path | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
-@click.option("--seconds", type=click.FloatRange(0.1), default=3.0, show_default=True, help="How long to stream for.")
+@click.option("--seconds", type=FiniteRange(0.1), default=3.0, show_default=True, help="How long to stream for.")
 @json_option
 @with_analyzer
 def bench(analyzer: Analyzer, paths: tuple[str, ...], seconds: float, as_json: bool) -> None:

@@ -130,3 +130,9 @@ def test_a_static_models_weights_count_too(tmp_path):
         file.truncate(3 << 30)
     with pytest.raises(EdgeError, match="larger than the limit of 1500 MB"):
         imported(tmp_path, task="class", **USE)
+
+
+@pytest.mark.parametrize("said", [{"threshold": np.nan}, {"scale": np.inf}, {"std": (1, np.nan, 1)}])
+def test_numbers_must_be_finite(tmp_path, said):
+    with pytest.raises(EdgeError, match=r"finite|between 0 and 1"):
+        imported(saved(tmp_path), task="album", labels=list("abcd"), **USE | said)
