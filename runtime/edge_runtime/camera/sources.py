@@ -1,19 +1,19 @@
 """What a SOURCE names. An address's secrets go to FFmpeg and nowhere else."""
 
+import contextlib
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
-from urllib.parse import quote, unquote
+from urllib.parse import SplitResult, quote, unquote_to_bytes, urlsplit
 
 from edge_runtime.errors import EdgeError
 
-_SCHEMES = ("rtsp", "rtsps", "http", "https")
-# A user name has no slash, and a password that begins with digits and a slash is really a port and a path.
-_ADDRESS = re.compile(
-    r"(?P<scheme>\w+)://(?:(?P<user>[^:/?]*)(?::(?P<password>(?!\d+/).*))?@)?"
-    r"(?P<host>(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d+)?)(?P<rest>[/?].*)?"
-)
+# The schemes, with the length at which FFmpeg cuts off USER:PASSWORD, in its percent-encoded form.
+_LONGEST_LOGIN = {"rtsp": 127, "rtsps": 127, "http": 1023, "https": 1023}
+_HOST = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::[0-9]+)?")
+_REMEDY = "Leave the password out of the address, and give it in EDGE_CAMERA_PASSWORD or --password-file"
 
 
 class SourceError(EdgeError):
@@ -46,16 +46,32 @@ class VideoSource:
 
     @classmethod
     def _stream(cls, text: str, password: str | None) -> "VideoSource":
-        match = _ADDRESS.fullmatch(text)
-        if not match or (scheme := match["scheme"].lower()) not in _SCHEMES:
-            raise SourceError(
-                f"the address must be SCHEME://[USER[:PASSWORD]@]HOST/…, with one of {', '.join(_SCHEMES)}"
-            )
-        if password and not match["user"]:
+        address = _split(text)
+        host = address.netloc.rpartition("@")[2]
+        rest = text[len(f"{address.scheme}://{address.netloc}") :]
+        # An @ after the host may be the end of a password that has a /, ? or # in it.
+        if "@" in rest and (address.password is not None or not rest.startswith("/")):
+            raise SourceError(f"the address has an @ after its host, so it is unclear which is the host. {_REMEDY}")
+        if password and not address.username:
             raise SourceError("a password needs a user in the address, as in rtsp://USER@HOST/stream")
-        parts = [unquote(match["user"] or ""), password or unquote(match["password"] or "")]
-        login = f"{':'.join(quote(part, safe='') for part in parts)}@" if any(parts) else ""
-        rest = match["rest"] or ""
-        # With another @ further on, what looks like the host may be part of the password.
-        name = f"{scheme}://{'…' if '@' in rest else match['host']}"
-        return cls("stream", name, f"{scheme}://{login}{match['host']}{rest}")
+        user = unquote_to_bytes(address.username or "")
+        secret = os.fsencode(password) if password else unquote_to_bytes(address.password or "")
+        login = f"{quote(user, safe='')}:{quote(secret, safe='')}" if user or secret else ""
+        if len(login) > (longest := _LONGEST_LOGIN[address.scheme]):
+            raise SourceError(
+                f"the user and password take {len(login)} characters, and FFmpeg cuts them off at {longest}. "
+                "Most punctuation counts as three. Give the camera a shorter password"
+            )
+        name = f"{address.scheme}://{'…' if '@' in rest else host}"  # The host could still be part of a password.
+        return cls("stream", name, f"{address.scheme}://{login}{'@' if login else ''}{host}{rest}")
+
+
+def _split(text: str) -> SplitResult:
+    """An address's parts. The parser's own errors repeat the text, so none is passed on."""
+    with contextlib.suppress(ValueError):
+        address = urlsplit(text)
+        is_whole = text.isprintable() and _HOST.fullmatch(address.netloc.rpartition("@")[2]) and address.port != 0
+        if is_whole and address.scheme in _LONGEST_LOGIN:
+            return address
+    form = f"the address must be SCHEME://[USER[:PASSWORD]@]HOST/…, with one of {', '.join(_LONGEST_LOGIN)}"
+    raise SourceError(f"{form}. Does the password have a /, ?, #, [ or ]? {_REMEDY}" if "@" in text else form)

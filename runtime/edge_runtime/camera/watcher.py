@@ -22,6 +22,7 @@ Zone = tuple[float, float, float, float]
 # The picture of a frame or its zone, and where its left and top are in the frame.
 _View = tuple[Picture, int, int]
 _SEARCH_SIDE = 640  # Half the work of a photo's search. In 1080p it finds faces from about 55 pixels.
+_MIN_ZONE_SIDE = 8
 MIN_AGE_FACE = 40
 """Narrower faces, in the frame's pixels, are reported without an age."""
 
@@ -65,11 +66,9 @@ class Watcher:
         zone: Zone | None = None,
         thresholds: Mapping[str, float] | None = None,
     ) -> None:
-        if agree < 1 or fps < 0:
-            raise ValueError("agree must be at least 1, and fps at least 0")
-        if zone and not (
-            min(zone[:2]) >= 0 and min(zone[2:]) > 0 and max(zone[0] + zone[2], zone[1] + zone[3]) <= 1 + 1e-9
-        ):
+        if not (1 <= agree < math.inf and 0 <= fps < math.inf):
+            raise CallError("agree must be at least 1, fps at least 0, and both finite")
+        if zone and not _is_inside_the_frame(zone):
             raise CallError("the zone must have a width and a height, and lie inside the frame")
         self._zone, self._model = zone, analyzer.bundle.with_thresholds(thresholds or {}).models.get(ALBUM.name)
         self._tagging = not ages or ALBUM.name in analyzer.bundle.models
@@ -87,12 +86,12 @@ class Watcher:
 
     def feed(self, frame: Pixels, time: float | None = None) -> list[Event]:
         """The events that one frame causes. `time` is in seconds, by default the clock's."""
-        time = clock.time() if time is None else time
+        time = _checked_time(time)
         return self._events(self._infer(self._picture(frame)), time) if self._pace.admits(time) else []
 
     def feed_all(self, frames: Iterable[tuple[Pixels, float]]) -> Iterator[tuple[Pixels, float, list[Event]]]:
         """For a recording: the same events as `feed` gives, while the next frames are already being decoded."""
-        jobs = ((frame, time, self._picture(frame)) for frame, time in frames if self._pace.admits(time))
+        jobs = ((frame, time, self._picture(frame)) for frame, time in frames if self._pace.admits(_checked_time(time)))
         results = ordered_map(
             lambda job: (job[0], job[1], self._infer(job[2])), jobs, self._analyzer.threads, ahead=2, busy_caller=True
         )
@@ -100,7 +99,7 @@ class Watcher:
 
     def interrupt(self, time: float | None = None) -> list[Event]:
         """Call when the camera is lost. Nothing is known of the scene then, so every tag and face goes."""
-        now = round(clock.time() if time is None else time, 3)
+        now = round(_checked_time(time), 3)
         events = [{"event": "tag_off", "time": now, "tag": tag, "score": None} for tag in self.tags.on]
         events += [{"event": "face_left", "time": now, **one.to_json()} for one in self.tracker.tracks if one.number]
         self._forget()
@@ -114,7 +113,11 @@ class Watcher:
         array, left, top = frame.array, 0, 0
         if self._zone:
             left, top, width, height = (int(share * array.shape[1 - at % 2]) for at, share in enumerate(self._zone))
-            array = array[top : top + max(1, height), left : left + max(1, width)]
+            if min(width, height) < _MIN_ZONE_SIDE:
+                raise CallError(
+                    f"the zone is {width} × {height} pixels of this frame, and needs at least {_MIN_ZONE_SIDE} each way"
+                )
+            array = array[top : top + height, left : left + width]
         if not self._changes.has_changed(array):
             return None
         need = self._analyzer.need(tags=self._tagging, faces=self._ages, search_side=_SEARCH_SIDE)
@@ -148,6 +151,21 @@ class Watcher:
         found += [("face", track.to_json()) for track in self.tracker.update(result.sightings, fresh is None)]
         found += [("face_left", track.to_json()) for track in self.tracker.departed]
         return [{"event": name, "time": round(time, 3), **fields} for name, fields in found]
+
+
+def _is_inside_the_frame(zone: Zone) -> bool:
+    """False also if one of its numbers is NaN."""
+    left, top, width, height = zone
+    return all(0 <= start < start + length <= 1 + 1e-9 for start, length in ((left, width), (top, height)))
+
+
+def _checked_time(time: float | None) -> float:
+    """A frame's time, which by default is the clock's."""
+    if time is None:
+        return clock.time()
+    if not math.isfinite(time):
+        raise CallError(f"a frame's time must be a finite number, and not {time}")
+    return time
 
 
 def _raw(sighting: Sighting) -> dict[str, Any]:

@@ -1,13 +1,17 @@
 """A source's events, from opening it to its end."""
 
+import math
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
 
 from edge_runtime.camera.capture import STALL_SECONDS, Connection, file_frames, live_frames
-from edge_runtime.camera.recording import Recorder, Snapshots, Video
+from edge_runtime.camera.recording import SNAPSHOT_BYTES, Recorder, Snapshots, Video
 from edge_runtime.camera.sources import VideoSource
 from edge_runtime.camera.watcher import Event, Watcher
+from edge_runtime.errors import CallError
+
+_LONGEST_STALL = 86_400
 
 
 def watch(
@@ -18,9 +22,18 @@ def watch(
     stall_seconds: float = STALL_SECONDS,
     video: Path | None = None,
     snapshots: Path | None = None,
-    snapshot_bytes: float | None = None,
+    snapshot_bytes: float | None = SNAPSHOT_BYTES,
 ) -> Generator[Event, None, None]:
-    """A file ends, and a live source never does. No picture is stored unless `video` or `snapshots` is given."""
+    """A file ends, and a live source never does. No picture is stored unless `video` or `snapshots` is given.
+
+    Only their owner can read what is stored. Snapshots stop at `snapshot_bytes`, unless that is None.
+    """
+    if not 0 <= fps < math.inf:
+        raise CallError("fps must be a finite number, and at least 0")
+    if not 0 < stall_seconds <= _LONGEST_STALL:
+        raise CallError(f"the timeout must be above 0, and at most {_LONGEST_STALL} seconds")
+    if snapshot_bytes is not None and not 0 < snapshot_bytes < math.inf:
+        raise CallError("the limit on snapshots must be a finite number above 0")
     saving = (Video(video, fps) if video else None, Snapshots(snapshots, snapshot_bytes) if snapshots else None)
     with closing(Recorder(watcher, *saving)) as recorder:
         if source.kind == "file":

@@ -14,10 +14,11 @@ import click
 
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.cli.common import threshold_option, with_analyzer
-from edge_runtime.console import require_extra
+from edge_runtime.console import FiniteRange, require_extra
 
 PASSWORD_VARIABLE = "EDGE_CAMERA_PASSWORD"
 _PATH = click.Path(path_type=Path)
+_PASSWORD_FILE = click.File(encoding="utf-8-sig", errors="surrogateescape")
 
 
 class _Stop(BaseException):
@@ -27,22 +28,26 @@ class _Stop(BaseException):
 def _zone(text: str) -> tuple[float, ...]:
     if len(parts := text.replace("%", "").replace(",", " ").split()) != 4:
         raise ValueError("write four numbers, as in 25,0,50,100 for the middle half")
-    return tuple(float(part) / 100 for part in parts)
+    percentages = [float(part) for part in parts]
+    if all(0 <= number <= 1 for number in percentages):
+        meant = ",".join(f"{100 * number:g}" for number in percentages)
+        raise ValueError(f"the numbers are in percent of the frame, and not shares of 1. Did you mean {meant}?")
+    return tuple(number / 100 for number in percentages)
 
 
 # Click would repeat a surplus argument in its error, and that may be half of a password with a space in it.
 @click.command(context_settings={"allow_extra_args": True})
 @click.argument("source")
 @click.option("--ages", is_flag=True, help="Follow faces and estimate their ages.")
-@click.option("--fps", type=click.FloatRange(0), default=10.0, show_default=True, help="At most; 0 for every frame.")
+@click.option("--fps", type=FiniteRange(0), default=10.0, show_default=True, help="At most; 0 for every frame.")
 @click.option("--agree", type=click.IntRange(1), default=3, show_default=True, help="Frames that make an event.")
 @click.option("--per-frame", is_flag=True, help="Also write each frame's raw results.")
-@click.option("--timeout", type=click.FloatRange(1), default=8.0, show_default=True, help="Seconds that make a stall.")
-@click.option("--password-file", type=click.File(encoding="utf-8-sig"), help=f"Or set {PASSWORD_VARIABLE}.")
+@click.option("--timeout", type=FiniteRange(1), default=8.0, show_default=True, help="Seconds that make a stall.")
+@click.option("--password-file", type=_PASSWORD_FILE, help=f"Or set {PASSWORD_VARIABLE}.")
 @click.option("--save-video", type=_PATH, metavar="FILE", help="An annotated .mp4, .mkv or .avi.")
 @click.option("--snapshots", type=_PATH, metavar="DIR", help="An annotated picture for each event.")
 @click.option(
-    "--snapshots-limit", type=click.FloatRange(0, min_open=True), metavar="MB", help="Save no more beyond this."
+    "--snapshots-limit", type=FiniteRange(0, min_open=True), metavar="MB", help="Save no more.  [default: 1000]"
 )
 @click.option("--zone", type=_zone, metavar="LEFT,TOP,WIDTH,HEIGHT", help="Look only there. In percent of the frame.")
 @threshold_option
@@ -59,7 +64,6 @@ def watch(analyzer: Analyzer, source: str, ages: bool, fps: float, agree: int, p
     file = chosen["password_file"]
     parsed = VideoSource.parse(source, file.read().rstrip("\r\n") if file else os.environ.get(PASSWORD_VARIABLE))
     watcher = Watcher(analyzer, ages=ages, agree=agree, per_frame=per_frame, zone=chosen["zone"])
-    os.umask(0o077)  # Saved pictures are their owner's alone.
     saving = {"video": chosen["save_video"], "snapshots": chosen["snapshots"]}
     if megabytes := chosen["snapshots_limit"]:
         if not chosen["snapshots"]:

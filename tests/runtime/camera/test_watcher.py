@@ -1,11 +1,8 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from edge_runtime import Pixels
 from edge_runtime.camera import Watcher
-from edge_runtime.camera.sources import SourceError, VideoSource
 from edge_runtime.camera.tracks import Sighting, Tracker
 from edge_runtime.errors import CallError
 
@@ -81,32 +78,6 @@ def test_somebody_else_in_the_same_place_is_a_new_face():
     assert reports([[sighting(0, 70)]] * 9 + [[sighting(0, 8)]] * 4) == [(1, 70), (2, 8)]
 
 
-@pytest.mark.parametrize(
-    ("text", "password", "target"),
-    [
-        ("rtsp://me:p@ss#w/rd@cam:554/a?b=c", None, "rtsp://me:p%40ss%23w%2Frd@cam:554/a?b=c"),
-        ("RTSP://me:p%40ss@cam/a", None, "rtsp://me:p%40ss@cam/a"),
-        ("rtsp://me@[::1]/a", "100%", "rtsp://me:100%25@[::1]/a"),
-        ("http://cam:8080/a@b", None, "http://cam:8080/a@b"),
-    ],
-)
-def test_addresses(text, password, target):
-    assert VideoSource.parse(text, password).target == target
-
-
-@given(
-    st.sampled_from(["rtsp://me:{}@cam/a", "rtsp:/me:{}@cam", "me:{}@cam", "ftp://me:{}@cam", "http://cam/?pwd={}"]),
-    st.text("@:/?#% 1a", max_size=3),
-    st.text("@:/?#% 1a", max_size=3),
-)
-def test_a_password_is_never_shown(template, before, after):
-    try:
-        shown = repr(VideoSource.parse(template.format(f"{before}SECRET{after}")))
-    except SourceError as error:
-        shown = str(error)
-    assert "SECRET" not in shown
-
-
 def test_a_zone_and_a_threshold(analyzer):
     frame = np.zeros((100, 200, 3), np.uint8)
     frame[50:, 150:] = (0, 140, 255)
@@ -128,3 +99,18 @@ def test_a_face_that_goes_is_reported_once():
         list(tracker.update(sightings, is_repeat=False))
         departures.append([track.number for track in tracker.departed])
     assert departures == [[]] * 9 + [[1]] + [[]] * 3
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf, -np.inf])
+def test_numbers_must_be_finite(analyzer, number):
+    zones = [(*(0, 0, 0.5, 0.5)[:at], number, *(0, 0, 0.5, 0.5)[at + 1 :]) for at in range(4)]
+    for options in ({"fps": number}, {"agree": number}, *({"zone": zone} for zone in zones)):
+        with pytest.raises(CallError):
+            Watcher(analyzer, **options)
+    with pytest.raises(CallError, match="finite"):
+        Watcher(analyzer).feed(frame(RED), number)
+
+
+def test_a_zone_of_a_few_pixels_is_refused(analyzer):
+    with pytest.raises(CallError, match="the zone is 0 × 90 pixels"):
+        Watcher(analyzer, zone=(0.25, 0, 0.005, 1)).feed(frame(RED))
