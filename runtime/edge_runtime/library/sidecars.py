@@ -1,12 +1,14 @@
 """Keeping XMP sidecars in step with the index."""
 
 import contextlib
+import errno
 import hashlib
 import os
 import re
+import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +17,7 @@ from edge_runtime.library import xmp
 from edge_runtime.library.companions import MAX_SIDECAR_BYTES, Listing, read_sidecar
 from edge_runtime.library.embedded import Embedded
 from edge_runtime.library.index import StrPath, stamp_of, writing
-from edge_runtime.library.query import Query, select
+from edge_runtime.library.query import Photo, Query, select
 from edge_runtime.library.rdf import Element, Packet, XmpError
 from edge_runtime.pictures.decoding import read_file
 from edge_runtime.pictures.opening import open_image
@@ -36,34 +38,60 @@ class SidecarChange:
 def write_sidecars(
     index: StrPath, folder: StrPath, *, remove: bool = False, dry_run: bool = False
 ) -> list[SidecarChange]:
-    """Give each indexed photo below the folder its tags, or with `remove` take ours away. Photos are only read."""
-    changes, states = [], []
+    """Give each indexed photo below the folder its tags, or with `remove` take ours away. Photos are only read.
+
+    A file or a folder that is at fault gives a change whose action is "leave", and does not stop the others.
+    """
     with writing(index) as database:
         if remove:
             return list(_remove_all(Path(folder).resolve(), dry_run))
-        # A RAW file's sidecar holds its development, and we could not repeat all of the file's own metadata there.
-        found = select(database, Query(folder=folder))
-        rows = [(Path(r.path), r.id, r.tags) for r in found if r.duration is None and not needs_the_extra(r.path)]
-        for parent, neighbours in groupby(sorted(rows, key=lambda row: row[0].parent), lambda row: row[0].parent):
-            listing = _listing(parent, dry_run)
-            for photo, key, tags in (row for row in neighbours if row[0].exists()):
-                (before,) = database.execute("SELECT sidecar FROM photos WHERE id = ?", [key]).fetchone()
-                if before != _state(photo, tags):
-                    changes += (made := list(_synchronise(photo, tags, listing, dry_run)))
-                    states += [(_state(photo, tags), key)] * all(change.action != "leave" for change in made)
-        if not dry_run:
-            database.executemany("UPDATE photos SET sidecar = ? WHERE id = ?", states)
+        folders: dict[Path, list[Photo]] = defaultdict(list)
+        for photo in select(database, Query(folder=folder)):
+            # A RAW file's sidecar holds its development, and we could not repeat all of the file's own metadata there.
+            if photo.duration is None and not needs_the_extra(photo.path):
+                folders[Path(photo.path).parent].append(photo)
+        changes: list[SidecarChange] = []
+        for parent in sorted(folders):
+            changes += _write_folder(database, parent, folders[parent], dry_run)
     return changes
 
 
-def _listing(folder: Path, dry_run: bool) -> Listing:
-    """What a killed run left half-written there is cleared."""
-    names: list[str] = []
-    with contextlib.suppress(OSError):  # Writing a sidecar there will say what is wrong.
+def _write_folder(
+    database: sqlite3.Connection, folder: Path, photos: list[Photo], dry_run: bool
+) -> Iterator[SidecarChange]:
+    try:
         names = [entry.name for entry in folder.iterdir()]
-        for name in filter(_DRAFT.fullmatch, [] if dry_run else names):
+    except (FileNotFoundError, NotADirectoryError):
+        return  # Its disk is away, which the scan has said.
+    except OSError as error:
+        yield _left_alone(folder, error)
+        return
+    if not dry_run:
+        _delete_drafts(folder, names)
+    listing = Listing(names)
+    for photo in photos:
+        path, tags = Path(photo.path), photo.tags
+        (before,) = database.execute("SELECT sidecar FROM photos WHERE id = ?", [photo.id]).fetchone()
+        try:
+            if not path.exists() or before == _state(path, tags):
+                continue
+            changes = list(_synchronise(path, tags, listing, dry_run))
+        except OSError as error:
+            changes = [_left_alone(path, error)]
+        if not dry_run and all(change.action != "leave" for change in changes):
+            database.execute("UPDATE photos SET sidecar = ? WHERE id = ?", (_state(path, tags), photo.id))
+        yield from changes
+
+
+def _left_alone(path: Path, error: OSError | XmpError) -> SidecarChange:
+    return SidecarChange(str(path), "leave", getattr(error, "strerror", None) or str(error))
+
+
+def _delete_drafts(folder: Path, names: list[str]) -> None:
+    """Clears what a killed run left half-written."""
+    for name in filter(_DRAFT.fullmatch, names):
+        with contextlib.suppress(OSError):  # Writing a sidecar there will say what is wrong.
             (folder / name).unlink()
-    return Listing(names)
 
 
 def _state(photo: Path, tags: list[str]) -> str:
@@ -72,8 +100,26 @@ def _state(photo: Path, tags: list[str]) -> str:
         photo,
         *(photo.with_name(base + suffix) for base in (photo.name, photo.stem) for suffix in (".xmp", ".XMP")),
     ]
-    stamps = [path.exists() and stamp_of(path.stat()) for path in paths]
+    stamps = [_stamp(path) or False for path in paths]
     return hashlib.sha256(repr((stamps, sorted(tags), _CONTENTS)).encode()).hexdigest()[:16]
+
+
+def _stamp(path: Path) -> str | None:
+    try:
+        return stamp_of(path.stat())
+    except OSError:
+        return None
+
+
+def _new_sidecar(photo: Path, listing: Listing) -> Path:
+    """photo.jpg.xmp or, if that name is too long for the disk and no other file has a claim to it, photo.xmp."""
+    usual = photo.with_name(f"{photo.name}.xmp")
+    try:
+        usual.lstat()
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG and not listing.rivals(photo.name):
+            return photo.with_suffix(".xmp")
+    return usual
 
 
 def _synchronise(photo: Path, tags: list[str], listing: Listing, dry_run: bool) -> Iterator[SidecarChange]:
@@ -81,7 +127,7 @@ def _synchronise(photo: Path, tags: list[str], listing: Listing, dry_run: bool) 
     own, short = (
         name and photo.with_name(name) for name in (listing.own_sidecar(photo.name), listing.short_sidecar(photo.name))
     )
-    target = own or photo.with_name(f"{photo.name}.xmp")
+    target = own or _new_sidecar(photo, listing)
     if short and listing.belongs_to_a_raw(photo.name):
         yield from _without_ours(short, dry_run)
     elif short and listing.rivals(photo.name) and not own:
@@ -95,7 +141,7 @@ def _synchronise(photo: Path, tags: list[str], listing: Listing, dry_run: bool) 
 
 def _is_all_ours(sidecar: Path) -> bool:
     try:
-        return xmp.updated(read_sidecar(sidecar), [], {}, []).data == xmp.EMPTY
+        return xmp.without_ours(read_sidecar(sidecar)).data == xmp.EMPTY
     except (OSError, XmpError):
         return False
 
@@ -104,10 +150,12 @@ def _remove_all(root: Path, dry_run: bool) -> Iterator[SidecarChange]:
     """From every sidecar, since a deleted photo's is in no index."""
     unreadable: list[OSError] = []
     for folder, files in walk(str(root), unreadable.append):
-        _listing(Path(folder), dry_run)
+        if not dry_run:
+            with contextlib.suppress(OSError):
+                _delete_drafts(Path(folder), [entry.name for entry in Path(folder).iterdir()])
         for entry in (entry for entry in files if entry.name.lower().endswith(".xmp")):
             yield from _without_ours(Path(entry.path), dry_run)
-    yield from (SidecarChange(error.filename, "leave", error.strerror or "") for error in unreadable)
+    yield from (_left_alone(Path(error.filename), error) for error in unreadable)
 
 
 def _without_ours(sidecar: Path, dry_run: bool) -> Iterator[SidecarChange]:
@@ -126,7 +174,7 @@ def _edit(sidecar: Path, photo: Path | None, tags: list[str], dry_run: bool) -> 
     try:
         yield from filter(None, [_update(sidecar, photo, tags, dry_run)])
     except (OSError, XmpError) as error:
-        yield SidecarChange(str(sidecar), "leave", getattr(error, "strerror", None) or str(error))
+        yield _left_alone(sidecar, error)
 
 
 def _metadata(photo: Path) -> tuple[dict[str, Element], list[str]]:
@@ -138,14 +186,15 @@ def _metadata(photo: Path) -> tuple[dict[str, Element], list[str]]:
 
 
 def _update(sidecar: Path, photo: Path | None, tags: list[str], dry_run: bool) -> SidecarChange | None:
+    """Brings one sidecar in step with its photo or, without a photo, takes all that is ours out of it."""
     if sidecar.is_symlink():
         raise XmpError("it is not a regular file")
     status = sidecar.stat() if sidecar.exists() else None
     if not status and not tags:
         return None
     old = read_sidecar(sidecar) if status else Packet(xmp.EMPTY)
-    fields, keywords = _metadata(photo) if photo else ({}, xmp.carried(old))
-    if (new := xmp.updated(old, tags, fields, keywords).data) == old.data:
+    new = (xmp.updated(old, tags, *_metadata(photo)) if photo else xmp.without_ours(old)).data
+    if new == old.data:
         return None
     if status and not status.st_mode & 0o222:
         raise XmpError("it is read-only")

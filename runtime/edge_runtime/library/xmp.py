@@ -51,11 +51,6 @@ def _acdsee(categories: str) -> Iterator[list[str]]:
         raise XmpError("its ACDSee categories cannot be read, and so could be hidden") from None
 
 
-def carried(packet: Packet) -> list[str]:
-    """The keywords that we copied into its tag list."""
-    return packet.values(_CARRIED)
-
-
 def own_values(packet: Packet, name: str) -> list[str]:
     """A sidecar's values for a property, unless they are only our copy of the photo's."""
     return [] if name in _untouched(packet) else packet.values(name)
@@ -64,14 +59,21 @@ def own_values(packet: Packet, name: str) -> list[str]:
 def updated(packet: Packet, tags: Sequence[str], fields: Mapping[str, Element], embedded: Iterable[str]) -> Packet:
     """With exactly these tags under our parent keyword. `fields` and `embedded` keywords are the photo's own.
 
-    Without tags, a sidecar that holds nothing of anyone else's becomes EMPTY.
+    Without tags, a sidecar that holds nothing of anyone else's becomes EMPTY. In any other, the copies go on following
+    the photo.
     """
-    if not tags:
-        bare = _with_tags(packet, [], embedded)
-        if bare.properties.keys() - {_COPIED} <= _untouched(bare) and _is_started_by_us(packet):
-            return Packet(EMPTY)
-        return bare.replaced({_COPIED: None})  # The copies stay: without them the sidecar would hide the photo's.
+    if not tags and without_ours(packet).data == EMPTY:
+        return Packet(EMPTY)
     return _with_tags(_with_copies(packet, fields) if _is_started_by_us(packet) else packet, tags, embedded)
+
+
+def without_ours(packet: Packet) -> Packet:
+    """Without our tags, and without our copies of the photo's fields, which nothing would keep up to date.
+
+    It is EMPTY if we started it and nobody has added to it.
+    """
+    bare = _with_tags(packet, [], packet.values(_CARRIED)).replaced(dict.fromkeys((*_untouched(packet), _COPIED)))
+    return Packet(EMPTY) if _is_started_by_us(packet) and not bare.properties else bare
 
 
 def _is_started_by_us(packet: Packet) -> bool:

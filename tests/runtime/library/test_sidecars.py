@@ -1,5 +1,6 @@
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 
@@ -9,12 +10,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from edge_runtime import Analyzer
-from edge_runtime.library import scan, write_sidecars
+from edge_runtime.library import Query, scan, search, write_sidecars
 from edge_runtime.library.rdf import Packet, XmpError
 from edge_runtime.library.xmp import EMPTY, updated
 from support import released
 from support.colour_bundle import make_bundle, photo
-from support.commands import json_lines, program, run
+from support.commands import command, json_lines, program, run
 
 LIGHTROOM = """<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>\r
 <x:xmpmeta xmlns:x="adobe:ns:meta/"><r:RDF xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#"><!-- mine -->\r
@@ -164,8 +165,56 @@ def test_copied_fields_follow_the_photo_unless_the_user_changed_them_in_the_side
         "New",
     ]
     sync(remove=True)
-    assert (read(sidecar)["Rating"], read(sidecar)["Label"]) == (1, "Mine")
+    assert embedded_xmp(sidecar) == {"Label": "Mine"}
     assert b"edge-album" not in sidecar.read_bytes()
+
+
+@pytest.mark.parametrize("interruption", ["removal", "removal, then tags again", "no tags", "no tags, then tags again"])
+def test_copies_never_outlive_what_the_photo_says(sync, analyzer, photos, index, tmp_path, interruption):
+    place = ["-XMP:GPSLatitude=50.9", "-XMP:GPSLongitude=6.9", "-IPTC:City=Köln"]
+    exiftool(picture := photos / "red.jpg", *place, "-XMP:DateTimeOriginal=2020:05:17 10:00:00")
+    sync()
+    exiftool(sidecar := photos / "red.jpg.xmp", "-Rating=5")
+    assert read(sidecar)["City"] == "Köln"
+    strict = Analyzer(make_bundle(tmp_path / "strict", thresholds=(0.9999, 0.9999, 0.9999, None)))
+    sync(remove=True) if interruption.startswith("removal") else sync(strict)
+    assert "TagsList" not in read(sidecar)
+
+    exiftool(picture, "-XMP:GPS*=", "-IPTC:City=", "-AllDates=1999:01:02 03:04:05", "-XMP:DateTimeOriginal=")
+    if interruption == "removal":
+        scan(analyzer, photos, index)
+    else:
+        sync(strict if interruption == "no tags" else analyzer)
+    found = read(sidecar)
+    assert [found.get(key) for key in ("Rating", "City", "GPSLatitude", "DateTimeOriginal")] == [5, None, None, None]
+    assert next(search(index, Query(name="red.jpg"))).taken == "1999-01-02T03:04:05"
+
+
+@pytest.mark.parametrize("mode", [0o000, 0o444, 0o311, 0o555], ids=oct)
+@pytest.mark.parametrize("option", ["--xmp", "--xmp-remove"])
+def test_a_closed_folder_does_not_stop_the_others(sync, bundle, analyzer, photos, index, mode, option):
+    last = photo(photos / "zoo/last.jpg", "red")
+    sync() if option == "--xmp-remove" else scan(analyzer, photos, index)
+    (photos / "trip").chmod(mode)
+    arguments = command("edge-run", "scan", photos, "--index", index, "--bundle", bundle, option)
+    # Root reads any folder, unless it gives up that power.
+    prefix = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    done = subprocess.run([*prefix, *arguments], capture_output=True, text=True)
+    (photos / "trip").chmod(0o700)
+    assert (done.returncode, "trip" in done.stderr, "sidecars:" in done.stdout) == (1, True, True), done.stderr
+    assert last.with_name("last.jpg.xmp").exists() == (option == "--xmp")
+    assert len(list((photos / "trip").glob("*.xmp"))) == (0 if option == "--xmp" else 2)
+
+
+def test_a_name_too_long_for_another_suffix_gets_a_short_sidecar(sync, photos):
+    stem, shared = "海" * 83, "山" * 83
+    for name in (f"{stem}.jpg", f"{shared}.jpg", f"{shared}.png"):
+        photo(photos / name, "red")
+    changes = sync()
+    assert read(photos / f"{stem}.xmp")["TagsList"] == ["edge-album/Red"]
+    assert (changes["yellow.jpg.xmp"], changes[f"{shared}.jpg.xmp"]) == ("create", "leave")
+    assert set(sync().values()) == {"leave"}
+    assert sync(remove=True)[f"{stem}.xmp"] == "delete"
 
 
 @pytest.mark.parametrize(
