@@ -59,7 +59,9 @@ def _summary(record: dict[str, Any]) -> str:
 @click.option("--out", required=True, type=click.Path(file_okay=False), metavar="DIR")
 @click.option("--size", type=click.IntRange(512, 4096), default=1280, show_default=True, help="Of the large view.")
 @click.option(
-    "--originals/--no-originals", default=None, help="Link to the photos.  [default: if it is beside them and private]"
+    "--originals/--no-originals",
+    default=None,
+    help="Link to the photos. --no-originals is remembered.  [default: if it is beside them and private]",
 )
 @click.option("--threads", type=click.IntRange(1, 1024), help="[default: the CPUs]")
 @json_option

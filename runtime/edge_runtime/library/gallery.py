@@ -1,6 +1,9 @@
 """A static site of the index, which opens from a folder."""
 
+import contextlib
 import io
+import os
+import stat
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +23,8 @@ from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.pictures.decoding import like_a_photo
 
 _THUMBNAIL = 256
-_DETAILS_PER_FILE = 500
+# What the marker file holds once a gallery has been told not to link to the photos.
+_NO_ORIGINALS = b"no-originals\n"
 
 
 @dataclass
@@ -43,12 +47,15 @@ def write_gallery(
 ) -> GalleryCounts:
     """Only what has changed is written. `size` is the long side of the large view's pictures.
 
-    `originals` says whether it links to the photos themselves. None: if it is beside them, and private.
+    `originals` says whether it links to the photos themselves. None: if it is beside them, and private. A gallery
+    remembers False until it is given True.
     """
     photos, folder = list(search(index)), Path(out)
     _claim(folder)
     with exclusive(folder, f"{out}: another run is writing this gallery"):
         site, counts = _Site(folder, size), GalleryCounts(len(photos))
+        originals = site.remembered(originals)
+        site.align_folders()
         copies: dict[str, list[Photo]] = defaultdict(list)
         for photo in photos:
             copies[key_of(photo)].append(photo)
@@ -79,10 +86,30 @@ def _claim(folder: Path) -> None:
 
 
 class _Site:
-    """Files get the folder's permissions, so a gallery that its owner has opened up stays readable as it grows."""
+    """Files and folders get the top folder's permissions, so a gallery that is shared stays readable as it grows."""
 
     def __init__(self, folder: Path, size: int) -> None:
         self._folder, self._size, self._status = folder, size, folder.stat()
+
+    def remembered(self, originals: bool | None) -> bool | None:
+        """Stores a choice about links to the photos or, given none, recalls an earlier refusal."""
+        if originals is None:
+            return False if (self._folder / GALLERY_MARKER).read_bytes() == _NO_ORIGINALS else None
+        self.write(GALLERY_MARKER, b"" if originals else _NO_ORIGINALS)
+        return originals
+
+    def align_folders(self) -> None:
+        """Gives the folders of earlier runs the top folder's permissions."""
+        for pattern in ("details", "large", "thumbnails", "large/??", "thumbnails/??"):
+            for folder in self._folder.glob(pattern):
+                if folder.is_dir() and folder.stat().st_mode != self._status.st_mode:
+                    self._align(folder)
+
+    def _align(self, folder: Path) -> None:
+        with contextlib.suppress(OSError):  # Only root gives folders away, and FAT has no owners.
+            os.chown(folder, self._status.st_uid if os.geteuid() == 0 else -1, self._status.st_gid)
+        with contextlib.suppress(OSError):
+            folder.chmod(stat.S_IMODE(self._status.st_mode))
 
     def picture_names(self, key: str) -> tuple[str, str]:
         return f"large/{key[:2]}/{key}-{self._size}.jpg", f"thumbnails/{key[:2]}/{key}.jpg"
@@ -103,7 +130,9 @@ class _Site:
         if (path := self._folder / name).exists() and path.read_bytes() == data:
             return
         for parent in reversed(Path(name).parents):
-            (self._folder / parent).mkdir(self._status.st_mode & 0o777, exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                (self._folder / parent).mkdir(0o700)
+                self._align(self._folder / parent)  # The umask would cut a mode that is given to mkdir.
         write_atomically(path, data, 0o600, like=self._status)
 
     def render(self, copies: list[Photo]) -> bool:

@@ -47,3 +47,31 @@ def test_only_a_private_gallery_beside_the_photos_says_where_they_are(analyzer, 
     assert not links(tmp_path / "site")
     assert links(tmp_path / "site", originals=True)
     assert not links(tmp_path.parent / f"{tmp_path.name}-far")
+
+
+def test_no_originals_holds_until_originals_are_asked_for(analyzer, photos, index, tmp_path):
+    def links(*options):
+        run("edge-run", "gallery", "--index", index, "--out", tmp_path / "site", *options)
+        return "trip/yellow.jpg" in (tmp_path / "site/details/0.js").read_text()
+
+    scan(analyzer, photos, index)
+    assert [links(), links("--no-originals"), links(), links("--originals"), links()] == [
+        True,
+        False,
+        False,
+        True,
+        True,
+    ]
+
+
+def test_a_shared_gallery_stays_readable_under_a_strict_umask(analyzer, photos, index, tmp_path):
+    scan(analyzer, photos, index)
+    write_gallery(index, site := tmp_path / "site")
+    for path in (site, *site.rglob("*")):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+    next((site / "large").iterdir()).chmod(0o700)
+    for shade in range(5):
+        photo(photos / f"{shade}.png", (shade, 0, 0))
+    scan(analyzer, photos, index)
+    run("edge-run", "gallery", "--index", index, "--out", site, umask=0o077)
+    assert {(path.is_dir(), path.stat().st_mode & 0o777) for path in site.rglob("*")} == {(True, 0o755), (False, 0o644)}
