@@ -1,21 +1,18 @@
 """The files beside a photo that speak of it: its XMP sidecar, and Google Takeout's JSON."""
 
-import json
-import re
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
 from edge_runtime.files import is_image_name, needs_the_extra
 from edge_runtime.library.rdf import Packet, XmpError
+from edge_runtime.library.takeout import TakeoutFiles
 from edge_runtime.library.videos import is_video_name
 
 MAX_SIDECAR_BYTES = 16 << 20
 # Files that share a photo's stem without being what an a.xmp describes. Any other, such as a RAW file, has first claim.
 _NOT_OWNERS = (".xmp", ".json", ".aae", ".txt", ".pp3", ".dop", ".wav", ".thm", ".bak", ".jpg_original")
-_TAKEOUT_STEM = 46  # Takeout cuts its names to this many characters before ".json".
 
 
 class Listing:
@@ -32,6 +29,10 @@ class Listing:
             if not name.lower().endswith(_NOT_OWNERS) and not is_video_name(name):
                 stems[name.rpartition(".")[0]].append(name)
         return stems
+
+    @cached_property
+    def _takeout(self) -> TakeoutFiles:
+        return TakeoutFiles(self._names)
 
     def _sidecar(self, base: str) -> str | None:
         return next((name for name in (f"{base}.xmp", f"{base}.XMP") if name in self._names), None)
@@ -56,16 +57,8 @@ class Listing:
         if not self.has_companions:
             return []
         short = self.short_sidecar(name)
-        # The second a.jpg is a(1).jpg, and its JSON a.jpg….(1).json. An edited copy shares the original's.
-        match = re.fullmatch(r"(.*?)(?:-edited)?(\(\d+\))?(\.\w+)", name, re.DOTALL)
-        bases = [(name, ""), *([(match[1] + match[3], match[2] or "")] if match else [])]
-        takeout = [
-            f"{(base + middle)[:_TAKEOUT_STEM]}{copy}.json"
-            for base, copy in bases
-            for middle in (".supplemental-metadata", "")
-        ]
-        names = [self.own_sidecar(name), short if short and not self.belongs_to_a_raw(name) else None, *takeout]
-        return [name for name in dict.fromkeys(names) if name in self._names and name]
+        sidecars = [self.own_sidecar(name), short if short and not self.belongs_to_a_raw(name) else None]
+        return [*filter(None, sidecars), *self._takeout.describing(name)]
 
 
 def read_sidecar(path: Path) -> Packet:
@@ -75,10 +68,3 @@ def read_sidecar(path: Path) -> Packet:
     if path.stat().st_size > MAX_SIDECAR_BYTES:
         raise XmpError(f"it is larger than {MAX_SIDECAR_BYTES >> 20} MB")
     return Packet(path.read_bytes())
-
-
-def takeout_dates(path: Path) -> list[str]:
-    """In this machine's time zone, since Takeout does not keep the photo's."""
-    if not path.is_file() or path.stat().st_size > MAX_SIDECAR_BYTES:
-        return []
-    return [datetime.fromtimestamp(int(json.loads(path.read_bytes())["photoTakenTime"]["timestamp"])).isoformat()]

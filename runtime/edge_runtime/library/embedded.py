@@ -114,7 +114,7 @@ class Embedded:
 
     def iptc_dates(self) -> Iterator[str]:
         for day, time in zip(self.iptc(_IPTC_DATE), self.iptc(_IPTC_TIME) or ["000000"], strict=False):
-            yield f"{day[:4]}-{day[4:6]}-{day[6:8]} {time[:2]}:{time[2:4]}:{time[4:6]}"
+            yield f"{day[:4]}-{day[4:6] or '00'}-{day[6:8] or '00'} {time[:2]}:{time[2:4]}:{time[4:6]}"
 
 
 def _text(value: bytes) -> str:
