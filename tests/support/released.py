@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-RELEASES = {"0.1.0": "1625fb4", "0.2.0": "286821b"}
+RELEASES = {"0.1.0": "1625fb4", "0.2.0": "286821b", "0.5.1": "07a2b4f"}
 
 
 def unpack(version, folder):

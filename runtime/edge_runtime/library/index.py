@@ -15,7 +15,7 @@ from pathlib import Path
 from edge_runtime.errors import EdgeError
 from edge_runtime.locks import exclusive
 
-VERSION = 2
+VERSION = 3
 StrPath = str | os.PathLike[str]
 # Big-endian, because positive floats then compare as their bytes do, and SQL can filter on a slice of the blob.
 SCORE_TYPE = ">f4"
@@ -44,7 +44,6 @@ PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = 1;
 COMMIT;
 """
-# A row whose `companions` is null has its date and turn read again, and is not inferred again.
 _TO_VERSION_2 = """
 BEGIN;
 ALTER TABLE photos ADD COLUMN companions TEXT;
@@ -52,6 +51,13 @@ ALTER TABLE photos ADD COLUMN turn INTEGER;
 ALTER TABLE photos ADD COLUMN duration REAL;
 CREATE TABLE roots (path BLOB PRIMARY KEY, ages INTEGER NOT NULL);
 PRAGMA user_version = 2;
+COMMIT;
+"""
+_TO_VERSION_3 = """
+BEGIN;
+ALTER TABLE photos ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE photos ADD COLUMN redrawn INTEGER NOT NULL DEFAULT 0;
+PRAGMA user_version = 3;
 COMMIT;
 """
 
@@ -94,7 +100,12 @@ def stamp_of(status: os.stat_result) -> str:
 
 def below(folder: StrPath) -> tuple[bytes, bytes]:
     """Bounds, for SQL's BETWEEN, of the paths below a folder."""
-    prefix = os.fsencode(os.path.realpath(folder)).rstrip(b"/")
+    return stored_below(os.path.realpath(folder))
+
+
+def stored_below(folder: StrPath) -> tuple[bytes, bytes]:
+    """As `below`, for a folder as the index spells it, whatever links lie on that path today."""
+    prefix = os.fsencode(folder).rstrip(b"/")
     return prefix + b"/", prefix + b"/" + b"\xff" * 256
 
 
@@ -137,6 +148,8 @@ def writing(index: StrPath) -> Iterator[sqlite3.Connection]:
                 database.executescript(_SCHEMA)
             if version_of(database) == 1:
                 database.executescript(_TO_VERSION_2)
+            if version_of(database) == 2:
+                database.executescript(_TO_VERSION_3)
             database.execute("PRAGMA synchronous = NORMAL")
             database.execute("PRAGMA secure_delete = ON")
             yield database

@@ -18,8 +18,13 @@ _DETAILS_PER_FILE = 500
 
 
 def key_of(photo: Photo) -> str:
-    """Names its pictures. It changes with the content, and with a sidecar's turn."""
-    return (hashlib.sha256(photo.digest + bytes([photo.turn])).digest() if photo.turn else photo.digest)[:8].hex()
+    """Names its pictures. It changes with the content, with a sidecar's turn, and once a misreading is corrected."""
+    digest = photo.digest
+    if photo.turn:
+        digest = hashlib.sha256(digest + bytes([photo.turn])).digest()
+    if photo.redrawn:
+        digest = hashlib.sha256(digest + b"redrawn" + bytes([photo.redrawn])).digest()
+    return digest[:8].hex()
 
 
 def pages(photos: list[Photo], size: int, site: Path, originals: bool | None) -> Iterator[tuple[str, bytes]]:

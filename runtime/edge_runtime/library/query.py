@@ -70,6 +70,8 @@ class Photo(NamedTuple):
     turn: int | None
     duration: float | None
     """In seconds, of a video."""
+    redrawn: int
+    """The revision of the scan that found its picture to have been misread, or 0."""
     tagger: Tagger
 
     @property
@@ -143,7 +145,7 @@ def select(database: sqlite3.Connection, query: Query) -> Iterator[Photo]:
         words = [folded(word) for word in query.name.split()]
         database.create_function("is_named", 1, lambda path: all(map(folded(os.fsdecode(path)).__contains__, words)))
         require("is_named(path)")
-    later = "turn, duration" if version_of(database) > 1 else "NULL, NULL"
+    later = {1: "NULL, NULL, 0", 2: "turn, duration, 0"}.get(version_of(database), "turn, duration, redrawn")
     columns = f"id, path, digest, width, height, taken, scores, faces, error, {later}, tagger"
     none = Tagger([], [])
     for row in database.execute(f"SELECT {columns} FROM photos WHERE {' AND '.join(clauses)} ORDER BY path", values):

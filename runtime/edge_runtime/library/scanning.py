@@ -20,7 +20,9 @@ from edge_runtime.files import is_image_name, walk
 from edge_runtime.library.companions import Listing
 from edge_runtime.library.index import LibraryError, StrPath, below, stamp_of, writing
 from edge_runtime.library.mounts import Folders
+from edge_runtime.library.moves import Moves
 from edge_runtime.library.records import BLANK, COLUMNS, Examiner, Item, Record
+from edge_runtime.library.revisions import REVISION, was_misread
 from edge_runtime.library.roots import Roots
 from edge_runtime.library.videos import can_read_videos, is_video_name
 from edge_runtime.parallel import ordered_map
@@ -29,7 +31,7 @@ from edge_runtime.tasks.album import ALBUM
 log = logging.getLogger(__name__)
 _COMMIT_SECONDS = 1.0
 _FAILED = "failed"
-_FIELDS = ("stamp", "companions", "digest", "taken", "turn", *COLUMNS)
+_FIELDS = ("stamp", "companions", "digest", "taken", "turn", "revision", "redrawn", *COLUMNS)
 _STORE = (
     f"INSERT INTO photos (path, {', '.join(_FIELDS)}) VALUES (:path, {', '.join(f':{name}' for name in _FIELDS)}) "
     f"ON CONFLICT (path) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _FIELDS)}"
@@ -104,15 +106,16 @@ class _Scan:
         self._database, self._root, self._examiner, self._roots = database, root, examiner, roots
         self._lock, self._committed = threading.Lock(), time.monotonic()
         rows = database.execute(
-            "SELECT path, stamp || companions, error IS NOT NULL, tagger = ?, estimator "
-            "FROM photos WHERE path BETWEEN ? AND ?",
-            (examiner.tagger, *below(root)),
+            "SELECT path, CASE WHEN revision = ? THEN stamp || companions END, error IS NOT NULL, tagger = ?, "
+            "estimator FROM photos WHERE path BETWEEN ? AND ?",
+            (REVISION, examiner.tagger, *below(root)),
         )
         # Each path's stamps, if its tags are current, and what made its ages. What the walk leaves here has vanished.
         self._unseen = {
             path: (stamps if failed or is_current else None, _FAILED if failed else estimator and sys.intern(estimator))
             for path, stamps, failed, is_current, estimator in rows
         }
+        self._moves = Moves(database, root)
         self._visited: list[str] = []
         self._unreadable: list[str] = []
 
@@ -158,6 +161,8 @@ class _Scan:
             "path": os.fsencode(file.path),
             "stamp": _stamp(file.path),
             "companions": _stamps(file.companions),
+            "revision": REVISION,
+            "redrawn": 0,
         }
         try:
             own["digest"] = item.digest()
@@ -167,7 +172,7 @@ class _Scan:
                 BLANK | own | dict.fromkeys(("digest", "taken", "turn", "same_as")) | {"stamp": "", "error": str(error)}
             )
         own |= item.circumstances(list(map(Path, file.companions)))
-        known, same_as = self._known(own)
+        known, same_as, own["redrawn"] = self._known(own, item)
         try:
             record = self._examiner.complete(item, own["turn"], known, file.ages)
         except ImageError as error:
@@ -175,18 +180,24 @@ class _Scan:
             own |= {"stamp": ""} if isinstance(error, PassingFault) else {}
         return record | own | {"same_as": same_as, "is_fresh": record is not known}
 
-    def _known(self, own: Record) -> tuple[Record, bytes | None]:
-        """A record of the same content, and whose it is: this file's own, or a vanished file's, or any copy's."""
+    def _known(self, own: Record, item: Item) -> tuple[Record, bytes | None, int]:
+        """A sound record of the same content, whose it is, and its `redrawn`.
+
+        It is this file's own, or a vanished file's, or any copy's.
+        """
         select = (
-            f"SELECT path, {', '.join(COLUMNS)} FROM photos WHERE digest = :digest AND turn IS :turn AND error IS NULL"
+            f"SELECT path, revision, redrawn, {', '.join(COLUMNS)} FROM photos "
+            "WHERE digest = :digest AND turn IS :turn AND error IS NULL"
         )
         with self._lock:
             rows = self._database.execute(f"{select} AND path = :path", own).fetchall()
             rows = rows or self._database.execute(f"{select} LIMIT 16", own).fetchall()
         if not rows:
-            return BLANK, None
-        row = next((row for row in rows if row[0] in self._unseen), rows[0])
-        return dict(zip(COLUMNS, row[1:], strict=True)), row[0]
+            return BLANK, None, 0
+        path, revision, redrawn, *values = next((row for row in rows if row[0] in self._unseen), rows[0])
+        if revision < REVISION and was_misread(item):
+            return BLANK, path, REVISION
+        return dict(zip(COLUMNS, values, strict=True)), path, redrawn
 
     def store(self, record: Record) -> None:
         path, same_as, counts = record["path"], record["same_as"], self.counts
@@ -216,24 +227,12 @@ class _Scan:
             else:
                 self._database.execute("DELETE FROM photos WHERE path = ?", [path])
                 self.counts.removed += 1
-        for folder in folders.moved_here(self._visited):
-            self._remove_moved(folder)
+        moved, removed = self._moves.forget_old_places(folders, self._visited)
+        self.counts.moved += moved
+        self.counts.processed -= min(moved, self.counts.processed)
+        self.counts.removed += removed
         folders.remember(self._visited, away)
         self.counts.unavailable = sorted(map(str, away))
-
-    def _remove_moved(self, folder: Path) -> None:
-        """The rows of a folder that is gone, as far as their content is now below the root."""
-        first, last = below(folder)
-        gone = self._database.execute(
-            "DELETE FROM photos AS old WHERE path BETWEEN ? AND ? AND instr(substr(path, ?), x'2f') = 0 AND EXISTS "
-            "(SELECT 1 FROM photos INDEXED BY photos_by_digest WHERE digest = old.digest AND path BETWEEN ? AND ?)",
-            (first, last, len(first) + 1, *below(self._root)),
-        ).rowcount
-        self.counts.moved += gone
-        self.counts.processed -= min(gone, self.counts.processed)
-        if not self._database.execute("SELECT 1 FROM photos WHERE path BETWEEN ? AND ?", (first, last)).fetchone():
-            for table in ("folders", "roots"):
-                self._database.execute(f"DELETE FROM {table} WHERE path = ?", [os.fsencode(folder)])
 
 
 def _stamps(paths: list[str]) -> str:
