@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 from PIL import Image
 
+from support import clips
 from support.colour_bundle import photo
 from support.commands import json_lines, run
 
@@ -35,6 +36,17 @@ def test_age_of_crops_with_the_likeliest_ages_and_a_drawing(bundle, tmp_path):
     assert sorted(entry["age"] for entry in found["top"]) == [38, 39, 40, 41, 42]
     assert face.read_bytes() == before
     assert Image.open(tmp_path / "face-2.jpg").getextrema()[1][1] > 150
+
+
+def test_a_video_is_told_which_commands_take_it(bundle, tmp_path):
+    kinds = ("mp4", "mov", "m4v", "3g2", "mkv", "webm", "avi", "mts", "ts", "mpg", "wmv", "flv")
+    videos = [clips.plain(tmp_path / f"a.{kind}", "176x144", frames=10) for kind in kinds]
+    os.truncate(videos[0], 2 << 30)
+    for arguments in (["tag"], ["age", "--crops"]):
+        rows = json_lines("edge-run", *arguments, *videos, "--bundle", bundle, status=1)
+        assert len(rows) == len(kinds)
+        for row in rows:
+            assert all(words in row["error"] for words in ("is a video", "edge-run scan", "edge-run watch")), row
 
 
 def test_wrong_calls_and_missing_parts(bundle, tmp_path):

@@ -1,9 +1,8 @@
-"""The boxes that HEIC and AVIF files are made of: whether a file is whole, and what it says of its main picture."""
+"""The boxes that HEIC and AVIF files are made of: where their items lie, and what they say of the main picture."""
 
+import io
 import struct
 from collections.abc import Iterator
-
-from edge_runtime.errors import ImageError
 
 # Where the contents of each kind of box start and end.
 Places = dict[bytes, tuple[int, int]]
@@ -19,27 +18,13 @@ def boxes(data: bytes, start: int, end: int) -> Iterator[tuple[bytes, int, int]]
         start += max(length, 8)
 
 
-def check_whole(data: bytes) -> None:
-    """libheif paints the missing part of a half-copied file green, and its thumbnail comes first in the file."""
-    for kind, _, end in boxes(data, 0, len(data)):
-        if kind in (b"meta", b"mdat"):
-            check_payload(data, end)
-
-
-def check_payload(data: bytes, end: int) -> None:
-    if end > len(data):
-        raise ImageError("the file is cut short")
-    if data.endswith(bytes(2048), 0, end):
-        raise ImageError("the file is cut short: its end is filled with zeros")
-
-
-def _inside(data: bytes, start: int, end: int) -> Places:
+def inside(data: bytes, start: int, end: int) -> Places:
     return {kind: (first, last) for kind, first, last in boxes(data, start, end)}
 
 
 def meta_boxes(data: bytes) -> Places:
-    start, end = _inside(data, 0, len(data)).get(b"meta", (0, 0))
-    return _inside(data, start + 4, end)
+    start, end = inside(data, 0, len(data)).get(b"meta", (0, 0))
+    return inside(data, start + 4, end)
 
 
 def main_item(data: bytes) -> int:
@@ -48,11 +33,49 @@ def main_item(data: bytes) -> int:
     return int.from_bytes(data[start + 4 : end])
 
 
+def item_kinds(data: bytes) -> dict[int, bytes]:
+    """Each item's type, such as hvc1 or Exif, by its id."""
+    start, end = meta_boxes(data).get(b"iinf", (0, 0))
+    kinds = {}
+    for _, first, _ in boxes(data, start + (8 if data[start] else 6), end):
+        after_id = first + (8 if data[first] > 2 else 6)
+        kinds[int.from_bytes(data[first + 4 : after_id])] = data[after_id + 2 : after_id + 6]
+    return kinds
+
+
+def item_extents(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """For each piece of each item's data, the item's id, and where the piece starts and ends in the file."""
+    meta = meta_boxes(data)
+    if b"iloc" not in meta:
+        return
+    table = io.BytesIO(data[slice(*meta[b"iloc"])])
+    version = table.read(4)[0]
+    offset_size, length_size = divmod(_number(table, 1), 16)
+    base_size, index_size = divmod(_number(table, 1), 16)
+    id_size = 4 if version == 2 else 2
+    for _ in range(_number(table, id_size)):
+        item = _number(table, id_size)
+        is_in_idat = version > 0 and _number(table, 2) % 16 == 1
+        table.read(2)  # The data reference.
+        base = _number(table, base_size) + (meta[b"idat"][0] if is_in_idat else 0)
+        count = _number(table, 2)
+        for _ in range(count if offset_size or length_size else min(count, 1)):
+            table.read(index_size if version else 0)
+            start, length = base + _number(table, offset_size), _number(table, length_size)
+            yield item, start, start + length if length else len(data)
+
+
+def _number(table: io.BytesIO, size: int) -> int:
+    if len(field := table.read(size)) < size:
+        raise ValueError("its table of items ends too soon")
+    return int.from_bytes(field)
+
+
 def properties(data: bytes, item: int) -> Iterator[tuple[bytes, int, int]]:
     """As `boxes` gives them, in the order in which they apply."""
     if b"iprp" not in (meta := meta_boxes(data)):
         return
-    groups = _inside(data, *meta[b"iprp"])
+    groups = inside(data, *meta[b"iprp"])
     known, (position, end) = list(boxes(data, *groups[b"ipco"])), groups[b"ipma"]
     id_size, index_size, position = 4 if data[position] else 2, 1 + (data[position + 3] & 1), position + 8
     while position + id_size < end:
@@ -65,6 +88,16 @@ def properties(data: bytes, item: int) -> Iterator[tuple[bytes, int, int]]:
 
 def _main_properties(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     return ((kind, data[start:end]) for kind, start, end in properties(data, main_item(data)))
+
+
+def stated_size(data: bytes) -> tuple[int, int] | None:
+    """The main picture's width and height, before any crop or turn."""
+    return next((struct.unpack_from(">2L", body, 4) for kind, body in _main_properties(data) if kind == b"ispe"), None)
+
+
+def has_turn(data: bytes) -> bool:
+    """Whether a box says how the main picture is rotated or mirrored."""
+    return any(kind in (b"irot", b"imir") for kind, _, _ in properties(data, main_item(data)))
 
 
 def coded_colour(data: bytes) -> tuple[int, int] | None:

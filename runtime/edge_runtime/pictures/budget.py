@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
-from edge_runtime.errors import PassingFault
+from edge_runtime.errors import ImageError, PassingFault
 from edge_runtime.parallel import cgroup_limits
 
 # What the interpreter, the models and their tensors take beside it.
@@ -17,6 +17,13 @@ _RESERVED = 150 << 20
 _SHARED = 0.5
 # The shares for decoded pictures that are kept, in case more of their pixels are needed, and for several files.
 _KEPT = _FILES = 0.125
+MAX_PIXELS = 178_956_970
+"""Where Pillow refuses a picture. The decoders that do not go through it are held to the same."""
+
+
+def check_pixels(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise ImageError(f"the picture is too large: {width} × {height} exceeds {MAX_PIXELS:,} pixels")
 
 
 def available_memory(root: Path = Path("/")) -> int:

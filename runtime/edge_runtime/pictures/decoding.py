@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from edge_runtime.errors import ImageError, PassingFault
-from edge_runtime.pictures import boxes, colour, extra_formats, hdr
+from edge_runtime.pictures import boxes, colour, extra_formats, hdr, signatures
 from edge_runtime.pictures.arrays import Pixels
 from edge_runtime.pictures.budget import decoding_budget
-from edge_runtime.pictures.opening import Extent, is_tiled, open_image, preview, scaled, unwrapped
+from edge_runtime.pictures.opening import Extent, is_tiled, open_image, orientation_left, preview, scaled, unwrapped
 from edge_runtime.pictures.orientation import SIDEWAYS, WHOLE, Edges, moved, upright
 
 _SUFFIXES = ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo .png .tif .tiff .webp"
@@ -170,10 +170,13 @@ def read_file(path: Path) -> bytes:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode) and not stat.S_ISDIR(status.st_mode):  # Reading a pipe could block.
             raise ImageError("not a regular file")
-        if status.st_size > MAX_FILE_BYTES:
-            raise ImageError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MB")
-        decoding_budget().check(status.st_size)
-        return path.read_bytes()
+        with path.open("rb", buffering=0) as file:
+            signatures.refuse_video(file.read(signatures.HEAD_BYTES))  # Before a gigabyte of it is read.
+            if status.st_size > MAX_FILE_BYTES:
+                raise ImageError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MB")
+            decoding_budget().check(status.st_size)
+            file.seek(0)
+            return file.read()
     except (OSError, ValueError) as error:
         raise ImageError(f"cannot read the file: {getattr(error, 'strerror', error)}") from None
 
@@ -183,7 +186,7 @@ def _decode(source: bytes | Image.Image, job: _Job, decoded: Image.Image | None 
     original = image = decoded or (open_image(source) if isinstance(source, bytes) else source)
     crop = boxes.crop_box(data, image.size) if image.format == "AVIF" else None  # libheif crops by itself.
     width, height = (crop[2] - crop[0], crop[3] - crop[1]) if crop else original.size
-    wanted, whole, cost, tiled = _wanted(job.need, width, height), (0, 0, *image.size), 0, is_tiled(original)
+    wanted, whole, cost, tiled = wanted_size(job.need, width, height), (0, 0, *image.size), 0, is_tiled(original)
     if is_new := bool(data) and decoded is None:
         # A progressive JPEG holds all its coefficients in memory, at any scale.
         if (coefficients := width * height if original.info.get("progressive") else 0) <= MAX_DECODED_PIXELS:
@@ -195,36 +198,36 @@ def _decode(source: bytes | Image.Image, job: _Job, decoded: Image.Image | None 
         image.load()
         exif = _exif(original)  # After loading: a PNG's may follow its pixels, and a TIFF turns itself upright.
         is_full, whole = whole == (0, 0, *image.size) and image.height >= height, crop or whole
-        turns = (exif.get(ExifTags.Base.Orientation), job.turn)
+        turns = (orientation_left(data, original, exif), job.turn)
         factor = max(1, min((whole[2] - whole[0]) // wanted[0], (whole[3] - whole[1]) // wanted[1]))
         # A JPEG is quick to decode again, and the others are not.
         is_worth_keeping = job.keep and is_new and factor > 1 and image.format != "JPEG" and is_full
         if is_worth_keeping and decoding_budget().may_keep(image, 4 * image.width * image.height):
             decoded = image
         box, edges = _part(whole, _stored(job.edges, turns))
-        profile, image = original.info.get("icc_profile"), _reduced(image, box, factor)
+        profile, coded = original.info.get("icc_profile"), hdr.coded_colour(data, original.info)
+        image = _reduced(image, box, factor)
         del original  # The full size is freed before the next picture's turn.
-    image = colour.to_srgb(image, profile)
-    if data[4:8] == b"ftyp" and not profile and (coded := boxes.coded_colour(data)):
-        image = hdr.from_coded(image, *coded)
+    image = hdr.from_coded(colour.to_srgb(image, None), *coded) if coded else colour.to_srgb(image, profile)
     for orientation in turns:
         image, edges = upright(image, orientation), moved(edges, orientation)
         width, height = (height, width) if orientation in SIDEWAYS else (width, height)
     return Picture(image, (width, height), exif, source, job.turn, edges, decoded, tiled)
 
 
-def _wanted(need: Need | None, width: int, height: int) -> tuple[int, int]:
+def wanted_size(need: Need | None, width: int, height: int) -> tuple[int, int]:
+    """The least width and height that meet that need."""
     fraction = min(1.0, need(width, height)) if need else 1.0
     return max(1, math.ceil(width * fraction - 1e-6)), max(1, math.ceil(height * fraction - 1e-6))
 
 
 def _cheapest(data: bytes, original: Image.Image, job: _Job, size: tuple[int, int]) -> tuple[Image.Image, Extent]:
     """The image that serves the job for the least work, still undecoded."""
-    if job.shortcuts and (small := preview(data, original, _wanted(job.glance or job.need, *size))):
+    if job.shortcuts and (small := preview(data, original, wanted_size(job.glance or job.need, *size))):
         return small, (0, 0, *small.size)
     is_part = job.edges != WHOLE and original.format in ("JPEG", "HEIF")
-    edges = _stored(job.edges, (_exif(original).get(ExifTags.Base.Orientation), job.turn)) if is_part else WHOLE
-    return scaled(data, original, _wanted(job.need, *size), job.shortcuts, edges)
+    edges = _stored(job.edges, (orientation_left(data, original, _exif(original)), job.turn)) if is_part else WHOLE
+    return scaled(data, original, wanted_size(job.need, *size), job.shortcuts, edges)
 
 
 def _stored(edges: Edges, turns: tuple[int | None, int | None]) -> Edges:

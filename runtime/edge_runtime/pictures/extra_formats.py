@@ -1,49 +1,22 @@
-"""JPEG XL, and camera RAW by its embedded preview. Both need the `formats` extra."""
+"""The files that need the `formats` extra, and JPEG XL, which is one kind of them."""
 
 import importlib.util
 import io
 from itertools import islice
 
-from PIL import ExifTags, Image
+from PIL import ExifTags
 from PIL.ImageFile import ImageFile
 
 from edge_runtime.errors import ImageError
-from edge_runtime.pictures import boxes, tiff
-from edge_runtime.pictures.budget import decoding_budget
+from edge_runtime.pictures import boxes
+from edge_runtime.pictures.budget import check_pixels, decoding_budget
 
 SUFFIXES = frozenset(".jxl .3fr .arw .cr2 .cr3 .dng .nef .nrw .orf .pef .raf .rw2 .srw".split())  # noqa: SIM905
 ARE_READ = all(map(importlib.util.find_spec, ("rawpy", "pillow_jxl")))
 REMEDY = 'the formats extra. In a clone of edge-album, run: pip install ".[formats]"'
-_RAW_STARTS = (b"FUJIFILMCCD-RAW", b"IIRO", b"IIRS", b"MMOR", b"IIU\0")
 _CODESTREAM, _CONTAINER = b"\xff\x0a", b"\0\0\0\x0cJXL \r\n\x87\n"
-# From LibRaw's numbers to EXIF's.
-_ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)
 _JXL_RATIOS = (None, (1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1))
 _JXL_BYTES_A_PIXEL = 24
-
-
-def is_raw(data: bytes) -> bool:
-    return data.startswith(_RAW_STARTS) or data[4:12] == b"ftypcrx " or tiff.is_raw(data)
-
-
-def raw_preview(data: bytes) -> bytes:
-    """The largest, as a file with the picture's orientation."""
-    if not ARE_READ:
-        raise ImageError(f"camera RAW needs {REMEDY}")
-    import rawpy
-
-    try:
-        with rawpy.imread(io.BytesIO(data)) as raw:
-            orientation, preview = _ORIENTATIONS[raw.sizes.flip], raw.extract_thumb()
-    except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
-        raise ImageError("the RAW file has no preview that can be read") from None
-    except rawpy.LibRawError:
-        raise ImageError("the RAW file is damaged, or from a camera that LibRaw does not know") from None
-    if isinstance(preview.data, bytes):
-        return preview.data  # LibRaw has given it an orientation and a date, if it had no EXIF.
-    (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
-    Image.fromarray(preview.data.squeeze()).save(buffer := io.BytesIO(), "PNG", exif=exif, compress_level=0)
-    return buffer.getvalue()
 
 
 def is_jpeg_xl(data: bytes) -> bool:
@@ -57,8 +30,7 @@ def open_jpeg_xl(data: bytes) -> ImageFile:
     from pillow_jxl import JpegXLImagePlugin
 
     width, height = jpeg_xl_size(data)
-    if width * height > 2 * (Image.MAX_IMAGE_PIXELS or width * height):
-        raise ImageError(f"the picture is too large: {width} × {height}")
+    check_pixels(width, height)
     with decoding_budget().holding(_JXL_BYTES_A_PIXEL * width * height):
         image = JpegXLImagePlugin.JXLImageFile(io.BytesIO(data))
     if not image.jpeg:  # Unless it gives back the JPEG that the file was made from, the decoder has turned it upright.

@@ -2,13 +2,13 @@
 
 import io
 
-from PIL import Image
+from PIL import ExifTags, Image
 from PIL.ImageFile import ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
 from edge_runtime.errors import ImageError
-from edge_runtime.pictures import boxes, extra_formats, jpeg, png, tiff, tiles
-from edge_runtime.pictures.orientation import WHOLE, Edges
+from edge_runtime.pictures import boxes, completeness, extra_formats, jpeg, png, raw, signatures, tiff, tiles
+from edge_runtime.pictures.orientation import SIDEWAYS, WHOLE, Edges
 
 _PILLOW_FORMATS = ("PNG", "WEBP", "AVIF", "TIFF", "GIF", "BMP")
 Size = tuple[int, int]
@@ -16,33 +16,52 @@ Size = tuple[int, int]
 Extent = tuple[int, int, int, int]
 
 
-def unwrapped(data: bytes) -> bytes:
-    """The file, or the one inside it that stands for it."""
-    return extra_formats.raw_preview(data) if extra_formats.is_raw(data) else data
+def unwrapped(data: bytes) -> bytes | Image.Image:
+    """The file or, for camera RAW, the picture that stands for it."""
+    return raw.picture(data) if raw.is_raw(data) else data
 
 
 def open_image(data: bytes) -> ImageFile:
-    """Read the header and the metadata."""
-    if not (data := unwrapped(data)):
+    """Read the header and the metadata. The pixels of camera RAW come from `unwrapped`, and not from here."""
+    if not data:
         raise ImageError("the file is empty")
     if data.startswith(jpeg.START):
         return jpeg.open_jpeg(data)
     if extra_formats.is_jpeg_xl(data):
         return extra_formats.open_jpeg_xl(data)
+    if raw.is_raw(data):
+        return raw.open_metadata(data)
+    signatures.refuse_video(data[: signatures.HEAD_BYTES])
     if data[4:8] == b"ftyp":
-        boxes.check_whole(data)
+        completeness.check_boxes(data)
         if b"avif" not in data[8 : int.from_bytes(data[:4])] and data[8:12] != b"avis":
             import pillow_heif  # Only libraries that hold HEIC files pay for loading it.
 
             pillow_heif.options.DECODE_THREADS = 1  # Photos are already decoded in parallel.
             return pillow_heif.HeifImageFile(io.BytesIO(data))
     elif data[8:12] == b"WEBP":
-        boxes.check_payload(data, 8 + int.from_bytes(data[4:8], "little"))
+        completeness.check_webp(data)
     elif data.startswith(png.SIGNATURE):
         data = png.with_plain_text(data)
     elif data.startswith(tiff.BIG_ENDIAN_BIGTIFF):
         data = tiff.as_classic(data)
     return Image.open(io.BytesIO(data), formats=_PILLOW_FORMATS)
+
+
+def orientation_left(data: bytes, image: Image.Image, exif: Image.Exif) -> int | None:
+    """The EXIF orientation that the decoder leaves to be applied.
+
+    libheif applies a HEIC's irot and imir boxes, which its EXIF only repeats. Without them, the EXIF counts.
+    """
+    stated = image.info.get("original_orientation")  # pillow-heif moves it there.
+    if image.format != "HEIF" or not data or not stated or boxes.has_turn(data):
+        return exif.get(ExifTags.Base.Orientation)
+    # Some converters turn the pixels and keep the camera's EXIF, whose width and height then lie the other way.
+    fields = exif.get_ifd(ExifTags.IFD.Exif)
+    width, height = (fields.get(tag) for tag in (ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight))
+    if stated in SIDEWAYS and width != height and (height, width) == boxes.stated_size(data):
+        return None
+    return stated
 
 
 def preview(data: bytes, original: Image.Image, wanted: Size) -> Image.Image | None:

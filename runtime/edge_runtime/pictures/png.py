@@ -1,4 +1,4 @@
-"""PNGs with more compressed text than Pillow will inflate, as Photoshop's editing history often is."""
+"""What Pillow does not read of a PNG: its coded colour, and long compressed text, such as Photoshop's history."""
 
 import zlib
 
@@ -30,3 +30,13 @@ def with_plain_text(data: bytes) -> bytes:
             parts += [(len(chunk) - 4).to_bytes(4), chunk, zlib.crc32(chunk).to_bytes(4)] * (len(text) < room)
             kept, room = position, room - len(text)
     return b"".join([*parts, data[kept:]]) if parts else data
+
+
+def coded_colour(data: bytes) -> tuple[int, int] | None:
+    """The primaries and the transfer function in its cICP chunk, by their numbers in H.273."""
+    position = len(SIGNATURE)
+    while position + 12 <= len(data) and (kind := data[position + 4 : position + 8]) != b"IDAT":
+        if kind == b"cICP":
+            return data[position + 8], data[position + 9]
+        position += 12 + int.from_bytes(data[position : position + 4])
+    return None

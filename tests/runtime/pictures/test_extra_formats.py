@@ -1,6 +1,7 @@
 """JPEG XL, camera RAW and big-endian BigTIFF."""
 
 import contextlib
+import importlib
 import io
 import struct
 
@@ -11,9 +12,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from edge_runtime import ImageError
-from edge_runtime.library import scan, write_sidecars
+from edge_runtime.library import scan, search, write_sidecars
 from edge_runtime.pictures import extra_formats
 from edge_runtime.pictures.decoding import decode
+from support import clips
 from support.commands import json_lines
 
 pytest.importorskip("pillow_jxl")
@@ -48,22 +50,25 @@ def picture(size, bits, photometric, compression, offset, length, kind=4):
     return [*shape, (259, 3, [compression]), (262, 3, [photometric]), (273, kind, [offset]), (279, kind, [length])]
 
 
-def dng(orientation):
-    """With a JPEG preview, and the sensor's data in a directory of its own."""
-    preview, sensor = encoded(SCENE, "JPEG"), bytes(range(256)) * 96
+def dng(orientation, own=(), exif=(), has_preview=True, size=(128, 96)):
+    """With a JPEG preview, and the sensor's data in a directory of its own: blue above, and red below."""
+    samples = np.zeros((96, 128), ">u2")
+    samples[1:40:2, 1::2] = samples[40::2, ::2] = 50_000
+    preview, sensor = encoded(SCENE, "JPEG"), samples.tobytes()
     body = sensor + preview + bytes(len(preview) % 2)
     mosaic = [(254, 4, [0]), (33421, 3, [2, 2]), (33422, 1, [0, 1, 1, 2])]
-    raw = directory(8 + len(body), mosaic + picture((128, 96), [16], 32803, 1, 8, len(sensor)))
-    about = [
-        (254, 4, [1]),
-        (271, 2, b"Maker\0"),
-        (272, 2, b"Model\0"),
-        (274, 3, [orientation]),
-        (50706, 1, [1, 4, 0, 0]),
-    ]
-    about += [(330, 4, [8 + len(body)]), *picture(SCENE.size, [8, 8, 8], 6, 7, 8 + len(sensor), len(preview))]
-    first = 8 + len(body) + len(raw)
-    return b"MM\0*" + struct.pack(">L", first) + body + raw + directory(first, about)
+    mosaic += picture(size, [16], 32803, 1, 8, len(sensor))
+    about = [(271, 2, b"Maker\0"), (272, 2, b"Model\0"), (274, 3, [orientation]), (50706, 1, [1, 4, 0, 0]), *own]
+    if exif:
+        about.append((34665, 4, [8 + len(body)]))
+        body += directory(8 + len(body), exif)
+    if has_preview:
+        about += [(254, 4, [1]), (330, 4, [8 + len(body)])]
+        about += picture(SCENE.size, [8, 8, 8], 6, 7, 8 + len(sensor), len(preview))
+        body += directory(8 + len(body), mosaic)
+    else:
+        about += mosaic
+    return b"MM\0*" + struct.pack(">L", 8 + len(body)) + body + directory(8 + len(body), about)
 
 
 BIGTIFF = b"MM\0+\0\x08\0\0" + struct.pack(">Q", 16 + len(pixels := SCENE.tobytes())) + pixels
@@ -115,3 +120,59 @@ def test_folders_and_the_library_take_them_and_leave_their_sidecars_alone(analyz
     assert [row["tags"] for row in json_lines("edge-run", "tag", folder, "--bundle", bundle)] == [["Red"]] * 3
     assert scan(analyzer, folder, tmp_path / "index.db").processed == 3
     assert [change.path for change in write_sidecars(tmp_path / "index.db", folder)] == [str(folder / "c.tif.xmp")]
+
+
+TAKEN, CHANGED = (36867, 2, b"2024:05:01 10:00:00\0"), (306, 2, b"2025:01:01 00:00:00\0")
+XMP = (
+    b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+    b'<rdf:Description xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmp:CreateDate="2024-05-01T10:00:00"/>'
+    b"</rdf:RDF></x:xmpmeta>"
+)
+
+
+@pytest.mark.parametrize("has_preview", [True, False])
+@pytest.mark.parametrize("tags", [{"own": [CHANGED], "exif": [TAKEN]}, {"own": [TAKEN]}, {"own": [(700, 1, XMP)]}])
+def test_a_raw_file_has_its_own_date(analyzer, tmp_path, tags, has_preview):
+    (tmp_path / "a.dng").write_bytes(dng(1, has_preview=has_preview, **tags))
+    scan(analyzer, tmp_path, tmp_path / ".index.db")
+    assert [row.taken for row in search(tmp_path / ".index.db")] == ["2024-05-01T10:00:00"]
+
+
+def box(kind, body):
+    return struct.pack(">L4s", 8 + len(body), kind) + body
+
+
+@pytest.mark.parametrize("family", ["orf", "cr3"])
+def test_the_date_is_found_in_files_that_are_no_plain_tiffs(family):
+    raw = importlib.import_module("edge_runtime.pictures.raw")
+    rest = struct.pack(">L", 8) + directory(8, [TAKEN])
+    canon = box(b"uuid", bytes.fromhex("85c0b687820f11e08111f4ce462b6a48") + box(b"CMT2", b"MM\0*" + rest))
+    data = b"MMOR" + rest if family == "orf" else box(b"ftyp", b"crx \0\0\0\1") + box(b"moov", canon)
+    assert raw.is_raw(data)
+    assert raw._own_exif(data)[36867] == "2024:05:01 10:00:00"
+
+
+@pytest.mark.parametrize(
+    ("orientation", "size", "blue", "red"), [(1, (128, 96), (60, 9), (60, 80)), (6, (96, 128), (85, 60), (9, 60))]
+)
+def test_a_raw_file_with_no_preview_is_developed(orientation, size, blue, red):
+    found = decode(dng(orientation, has_preview=False))
+    assert found.size == size
+    assert found.image.getpixel(blue) == pytest.approx((0, 0, 255), abs=30)
+    assert found.image.getpixel(red) == pytest.approx((255, 0, 0), abs=30)
+
+
+def test_a_raw_file_is_not_developed_if_it_is_cut_short_or_too_large():
+    with pytest.raises(ImageError, match="damaged"):
+        decode(dng(1, has_preview=False, size=(128, 960)))
+    with pytest.raises(ImageError, match="too large"):
+        decode(dng(1, has_preview=False, size=(20_000, 20_000)))
+
+
+@pytest.mark.parametrize("kind", clips.HDR_TRANSFERS)
+@pytest.mark.parametrize("distance", ["0", "0.5"])
+def test_an_hdr_jpeg_xl_is_tone_mapped(tmp_path, kind, distance):
+    if b"libjxl" not in clips.ffmpeg("-encoders", capture_output=True).stdout:
+        pytest.skip("this FFmpeg writes no JPEG XL")
+    path = clips.hdr_file(tmp_path / "a.jxl", kind, "-c:v", "libjxl", "-distance", distance)
+    assert clips.stripes_error(decode(path).image) <= 8
