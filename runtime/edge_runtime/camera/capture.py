@@ -14,6 +14,7 @@ import av
 from edge_runtime import video
 from edge_runtime.camera.sources import SourceError, VideoSource
 from edge_runtime.camera.watcher import Pace
+from edge_runtime.errors import ImageError
 from edge_runtime.pictures.arrays import Pixels
 
 log = logging.getLogger(__name__)
@@ -38,27 +39,32 @@ def _open(source: VideoSource, stall_seconds: float = STALL_SECONDS) -> Any:
         return av.open(source.target, format="v4l2", timeout=stall_seconds)
     # Without a limit, FFmpeg studies a stream for five seconds before it gives a frame.
     options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000", "fpsprobesize": "0"}
+    options["max_pixels"] = str(video.most_pixels())
     return av.open(source.target, options=options, timeout=stall_seconds, metadata_errors="replace")
 
 
-def _frames(container: Any) -> Iterator[Any]:
-    """A damaged packet costs its own frame, and no more."""
-    for packet in container.demux(video.only_video(container)):
-        with contextlib.suppress(av.InvalidDataError):
-            yield from packet.decode()
+def _frames(container: Any) -> Iterator[video.Frame]:
+    """Raises ImageError if they are too large."""
+    stream = video.main_stream(container)
+    decoder = video.Decoder(stream, video.most_pixels())
+    for packet in container.demux(stream):
+        yield from decoder.decode(packet)
 
 
 def file_frames(source: VideoSource, fps: float = 0) -> Iterator[tuple[Pixels, float]]:
     """Frames with the file's own times, at most `fps` a second. The others are not even converted to RGB."""
     pace, convert, last, duration = Pace(fps), video.Converter(), None, 0.0
-    with contextlib.suppress(*video.FAULTS), _open(source) as container:
-        stream, duration = video.only_video(container), (container.duration or 0) / 1e6
-        start, step = float((stream.start_time or 0) * stream.time_base), 1 / float(stream.guessed_rate or 25)
-        for frame in _frames(container):
-            stamp = (frame.time or 0) - start
-            last = stamp if last is None or stamp > last else last + step  # Bare H.264 has no times.
-            if pace.admits(last):
-                yield convert(frame), last
+    try:
+        with contextlib.suppress(*video.FAULTS), _open(source) as container:
+            stream, duration = video.main_stream(container), (container.duration or 0) / 1e6
+            start, step = float((stream.start_time or 0) * stream.time_base), 1 / float(stream.guessed_rate or 25)
+            for frame in _frames(container):
+                stamp = (frame.coded.time or 0) - start
+                last = stamp if last is None or stamp > last else last + step  # Bare H.264 has no times.
+                if pace.admits(last):
+                    yield convert.pixels(frame), last
+    except ImageError as error:
+        raise SourceError(f"{source.name}: {error}") from None
     if last is None:
         raise SourceError(f"{source.name}: not a video that can be read")
     if duration > last + 2:
@@ -126,7 +132,7 @@ class _Reader(threading.Thread):
     def _read(self, container: Any) -> str:
         """Why it ended."""
         convert, asked = video.Converter(), time.monotonic()
-        with contextlib.suppress(*video.FAULTS):
+        try:
             for frame in _frames(container):
                 # After a timeout FFmpeg can still hand over a frame from before it.
                 if self.stopping.is_set() or time.monotonic() - asked > 0.95 * self._stall_seconds:
@@ -134,6 +140,10 @@ class _Reader(threading.Thread):
                 self.last_frame, now = time.monotonic(), time.time()
                 if self.wanted.is_set() and self._pace.admits(self.last_frame):
                     self.wanted.clear()
-                    self.items.put((convert(frame), now))
+                    self.items.put((convert.pixels(frame), now))
                 asked = time.monotonic()
+        except ImageError as error:
+            return str(error)
+        except video.FAULTS:
+            pass
         return "stalled" if time.monotonic() - asked > 0.95 * self._stall_seconds else "the stream ended"

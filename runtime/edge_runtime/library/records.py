@@ -14,7 +14,7 @@ from edge_runtime.analyzer import Analyzer
 from edge_runtime.library import dates
 from edge_runtime.library.embedded import Embedded
 from edge_runtime.library.index import SCORE_TYPE, digest_of
-from edge_runtime.library.videos import is_video_name, read_clip, video_digest
+from edge_runtime.library.videos import is_video_name, open_clip, read_clip, video_digest
 from edge_runtime.pictures.budget import decoding_budget
 from edge_runtime.pictures.decoding import Need, Picture, decode, read_file
 from edge_runtime.pictures.opening import open_image
@@ -24,6 +24,7 @@ Record = dict[str, Any]
 # The columns that follow from a file's content and its turn, and so hold for any copy of it.
 COLUMNS = ("width", "height", "duration", "tagger", "scores", "estimator", "faces", "error")
 BLANK: Record = dict.fromkeys(COLUMNS)
+_VIDEO_FRAMES = 5
 
 
 @dataclass
@@ -68,7 +69,7 @@ class Item:
             return {"taken": None, "turn": None}
         return {"taken": dates.taken(self.path, companions, embedded), "turn": dates.turn(companions, embedded)}
 
-    def pictures(self, need: Need, turn: int | None, count: int = 5) -> tuple[list[Picture], float | None]:
+    def pictures(self, need: Need, turn: int | None, count: int = _VIDEO_FRAMES) -> tuple[list[Picture], float | None]:
         """The photo, or some of the video's frames and its length."""
         if not self.is_video:
             return [decode(self.data, need, turn=turn)], None
@@ -95,12 +96,18 @@ class Examiner:
         )
         if not tags and not faces:
             return known
-        if item.is_video:
-            pictures, duration = item.pictures(analyzer.need(tags=tags, faces=faces), turn)
-        else:
-            pictures, duration = [analyzer.look(item.data, tags=tags, faces=faces, turn=turn)], None
+        if not item.is_video:
+            picture = analyzer.look(item.data, tags=tags, faces=faces, turn=turn)
+            return known | self._findings([picture], tags, faces) | {"duration": None}
+        still_need = analyzer.need(tags=tags, faces=True) if faces else None
+        with open_clip(item.path, analyzer.need(tags=True), _VIDEO_FRAMES if tags else 1, still_need) as clip:
+            return known | self._findings(clip.frames, tags, faces) | {"duration": clip.seconds}
+
+    def _findings(self, pictures: list[Picture], tags: bool, faces: bool) -> Record:
+        """The tags are those of all the pictures, and the size and the faces are the first one's."""
+        analyzer = self._analyzer
         answers = [analyzer.answer(ALBUM, picture) for picture in pictures] if tags else []
-        record = known | {"width": pictures[0].size[0], "height": pictures[0].size[1], "duration": duration}
+        record: Record = {"width": pictures[0].size[0], "height": pictures[0].size[1]}
         if tags:
             # Of a video, the second-best frame counts: one alone is too often a mistake.
             frames = np.sort([list(answer.scores.values()) for answer in answers], axis=0)

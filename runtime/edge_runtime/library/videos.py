@@ -2,18 +2,19 @@
 
 import hashlib
 import importlib.util
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from edge_runtime.errors import ImageError
-from edge_runtime.pictures.decoding import Need, Picture, decode
+from edge_runtime.errors import ImageError, PassingFault
+from edge_runtime.pictures.decoding import Need, Picture
 
 _SUFFIXES = (".3gp", ".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv")
 # Where the frames are taken, as shares of the length. The first is the still.
 _PLACES = (0.5, 0.1, 0.3, 0.7, 0.9)
 _SAMPLED_BYTES = 1 << 20
-_MOST_SKIPPED = 60
 
 
 @dataclass(frozen=True)
@@ -48,28 +49,37 @@ def video_digest(path: Path) -> bytes:
 
 
 def read_clip(path: Path, need: Need, count: int = len(_PLACES)) -> Clip:
-    """Raises ImageError."""
+    """With a `count` of 0, only what the container says. Raises ImageError."""
+    with open_clip(path, need, count) as clip:
+        return clip
+
+
+@contextmanager
+def open_clip(path: Path, need: Need, count: int = len(_PLACES), still_need: Need | None = None) -> Iterator[Clip]:
+    """Holds the clip's share of the memory budget. Raises ImageError.
+
+    With `still_need`, the still meets that need, and keeps all its pixels for `at_scale`.
+    """
     if not can_read_videos():
         raise ImageError("videos need the camera extra")
     from edge_runtime import video
+    from edge_runtime.library import sampling
 
-    try:
-        with video.open_file(str(path)) as container:
-            stream, convert, frames = video.only_video(container), video.Converter(), []
-            start, seconds = (container.start_time or 0) / 1e6, (container.duration or 0) / 1e6
-            for time in (start + place * seconds for place in _PLACES[:count]):
-                container.seek(round(time * 1e6))
-                latest = None
-                for skipped, latest in enumerate(container.decode(stream)):  # From the key frame before.
-                    if skipped >= _MOST_SKIPPED or (latest.time or 0) >= time:
-                        break
-                frames += [decode(convert(latest), need)] if latest else []
-            created = _local_time(container.metadata)
-    except video.FAULTS as error:
-        raise ImageError(f"not a readable video ({getattr(error, 'strerror', None) or 'it has no pictures'})") from None
-    if count and not frames:
-        raise ImageError("the video has no pictures")
-    return Clip(frames, seconds, created)
+    with ExitStack() as stack:
+        try:
+            with video.open_file(str(path)) as container:
+                created, seconds = _local_time(container.metadata), (container.duration or 0) / 1e6
+                pixels = video.stated_pixels(video.main_stream(container)) if count else 0
+            frames: list[Picture] = []
+            if count:
+                job = sampling.Job(str(path), _PLACES[:count], need, still_need)
+                frames, seconds = stack.enter_context(sampling.sampled(job, pixels))
+        except MemoryError:  # FFmpeg's own is one too.
+            raise PassingFault("there is not enough memory to decode it") from None
+        except video.FAULTS as error:
+            reason = getattr(error, "strerror", None) or "it has no pictures"
+            raise ImageError(f"not a readable video ({reason})") from None
+        yield Clip(frames, seconds, created)
 
 
 def _local_time(metadata: dict[str, str]) -> str:
