@@ -5,8 +5,9 @@
  *   ./tag_pixels bundle/age.int8.onnx --age < faces.rgb
  *   ./tag_pixels bundle/age.int8.onnx --self-test bundle/age.self-test.npz int8
  *
- * Standard input holds frames of RGB bytes, row by row, scaled with antialiasing to the size in the manifest: whole
- * pictures for a tagger, and aligned faces for an age model. Each frame gives one line of tab-separated "name=value".
+ * Standard input holds frames of RGB bytes, row by row, scaled as the manifest's "preprocessing" says. For the starters
+ * those are whole pictures or aligned faces, with antialiasing. An imported model can ask for a centre crop, or for
+ * another filter such as Lanczos: the caller does that too. Each frame gives one line of tab-separated "name=value".
  */
 #define _POSIX_C_SOURCE 200809L
 #include <math.h>

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from edge_export.foreign.reading import imported, model_file
+from edge_export.foreign.locating import model_file
+from edge_export.foreign.reading import imported
 from edge_export.sources import Model, Original, Reference, original_of
 from edge_export.splits import Source
 from edge_runtime.errors import EdgeError

@@ -14,7 +14,7 @@ from typing import Any
 from edge_runtime.errors import BundleError, CallError
 from edge_runtime.pictures.preprocessing import Preprocessing
 
-VERSION = 2
+VERSION = 3
 MANIFEST = "manifest.json"
 FORMAT = "edge-album bundle"
 PRECISIONS = ("int8", "fp16", "float")
@@ -39,6 +39,8 @@ class Classifier:
     def version(self) -> int:
         """The lowest format that can describe it, so that a device is upgraded only when it must be."""
         view = self.preprocessing
+        if view.rounding or view.resampling.startswith("lanczos"):
+            return 3
         is_plain = view == Preprocessing(view.size, view.view, view.resize if view.view == "crop" else None)
         return 1 if is_plain and view.size >= 32 else 2
 

@@ -1,6 +1,6 @@
 """An ONNX classifier from any framework, in the form that paddle2onnx gives ours."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,12 +30,39 @@ def _read(path: Path) -> onnx.ModelProto:
     """The model with its external data, whose size is checked before any of it is read."""
     check_size(path, size := path.stat().st_size)
     proto = onnx.load(path, "protobuf", load_external_data=False)
+    parts = []
     for tensor in filter(external_data_helper.uses_external_data, _tensors(proto)):
         data = external_data_helper.ExternalDataInfo(tensor)
-        size += data.length or max(0, (path.parent / data.location).stat().st_size - (data.offset or 0))
-    check_size(path, size)
-    external_data_helper.load_external_data_for_model(proto, str(path.parent))
+        file, offset = _data_file(path, data.location), data.offset or 0
+        available = file.stat().st_size - offset
+        length = available if data.length is None else data.length
+        if not 0 <= length <= available:
+            raise EdgeError(f"{path.parent / data.location}: cut short. It holds weights of {path.name}")
+        check_size(path, size := size + length)
+        parts.append((tensor, file, offset, length))
+    for tensor, file, offset, length in parts:  # ONNX's own loader refuses every link.
+        tensor.raw_data = np.fromfile(file, np.uint8, length, offset=offset).tobytes()
+        tensor.data_location = onnx.TensorProto.DEFAULT
+        del tensor.external_data[:]
     return proto
+
+
+def _data_file(model: Path, location: str) -> Path:
+    """The file that a model names for its weights. Its bytes go into the bundle, so it cannot be just any file.
+
+    It is in the model's folder. As a link it can also lead to where the model's own link does, or to the `blobs` of
+    the Hugging Face cache that the model is in.
+    """
+    if Path(location).is_absolute() or ".." in Path(location).parts:
+        raise EdgeError(f"{model}: names {location!r} for its weights, which is outside its folder")
+    folder, named = model.parent.resolve(), model.parent / location
+    if not named.is_file():
+        raise EdgeError(f"{named}: missing. It holds weights of {model.name}")
+    file = named.resolve()
+    allowed = [folder, *(above / "blobs" for above in folder.parents)]
+    if file.parent != model.resolve().parent and not any(map(file.is_relative_to, allowed)):
+        raise EdgeError(f"{named}: leads out of the model's folder, to {file}. If those are its weights, copy them in")
+    return file
 
 
 def _tensors(message: Any) -> Iterator[onnx.TensorProto]:
@@ -50,7 +77,7 @@ def _tensors(message: Any) -> Iterator[onnx.TensorProto]:
 
 
 def load_onnx(path: Path) -> ir.Model:
-    """With one input, as NCHW, and one output."""
+    """A model of one input, with its weights, in an operator set no older than ours."""
     try:
         proto = _read(path)
         onnx.checker.check_model(proto)
@@ -62,28 +89,39 @@ def load_onnx(path: Path) -> ir.Model:
     except Exception as error:  # Protobuf's and ONNX's share no base class.
         raise EdgeError(f"{path}: not a readable ONNX model ({str(error).strip()[:300]})") from error
     passes.RemoveInitializersFromInputsPass()(model)
-    if (counts := (len(model.graph.inputs), len(model.graph.outputs))) != (1, 1):
-        raise EdgeError(f"{path}: a classifier has one input and one output, not {counts[0]} and {counts[1]}")
-    x = model.graph.inputs[0]
-    if x.dtype != ir.DataType.FLOAT or x.shape is None or len(x.shape) != 4:
-        raise EdgeError(f"{path}: takes {x.dtype} of shape {x.shape}, and not pictures as float32")
-    if x.shape[3] == 3 and x.shape[1] != 3:  # From TensorFlow.
-        planes = ir.val("edge:nchw", x.dtype, ir.Shape([x.shape[axis] for axis in (0, 3, 1, 2)]))
-        x.replace_all_uses_with(add(model.graph, "Transpose", planes, perm=[0, 2, 3, 1]))
-        model.graph.inputs[0] = planes
-    return tidy(model)
+    if (count := len(model.graph.inputs)) != 1:
+        raise EdgeError(f"{path}: a classifier has one input, not {count}")
+    return model
 
 
-def resized(model: ir.Model, shape: tuple[int, int]) -> ir.Model:
-    """For pictures of that height and width, and with a row of outputs for each."""
-    graph = model.graph
-    batch = graph.inputs[0].shape[0] if graph.inputs[0].shape else None
-    graph.inputs[0].shape = ir.Shape([batch if isinstance(batch, int) and batch > 0 else "batch", 3, *shape])
-    if graph.outputs[0].shape is not None and len(graph.outputs[0].shape) > 2:
-        graph.outputs[0] = add(graph, "Flatten", graph.outputs[0])
-        graph.outputs[0].dtype = ir.DataType.FLOAT
-    _forget_shapes(model)
-    return tidy(model)
+def redeclared(model: ir.Model, shape: Sequence[int | str], output: int) -> ir.Model:
+    """A copy that declares that shape for its input, and has only the output at that position."""
+    copy = model.clone()
+    copy.graph.inputs[0].shape = ir.Shape(shape)
+    copy.graph.outputs[:] = [copy.graph.outputs[output]]
+    _forget_shapes(copy)
+    return tidy(copy)
+
+
+def widened(model: ir.Model) -> ir.Model | None:
+    """A copy with float32 wherever the model has float16. None if it has none."""
+    half, single = ir.DataType.FLOAT16, ir.DataType.FLOAT
+    copy, has_half = model.clone(), False
+    passes.InlinePass()(copy)
+    for graph in copy.graphs():
+        for value in (*graph.inputs, *graph.initializers.values(), *(one for node in graph for one in node.outputs)):
+            if value.const_value is not None and value.const_value.dtype == half:
+                value.const_value = ir.tensor(value.const_value.numpy().astype(np.float32))
+            if value.dtype == half:
+                value.type, has_half = ir.TensorType(single), True  # A new type: the clone shares the old.
+        for node in graph:
+            for key, attribute in list(node.attributes.items()):
+                if attribute.type == ir.AttributeType.TENSOR and attribute.value.dtype == half:
+                    contents = ir.tensor(attribute.value.numpy().astype(np.float32))
+                    node.attributes[key], has_half = ir.AttrTensor(key, contents), True
+                elif operator(node) == "Cast" and key == "to" and attribute.value == half:
+                    node.attributes[key], has_half = ir.AttrInt64(key, single), True
+    return copy if has_half else None
 
 
 def standardised(model: ir.Model) -> ir.Model:

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from edge_export.foreign.description import Description, described_beside
+from edge_export.foreign.description import Description
+from edge_export.foreign.published.formats import described_beside
 from edge_runtime import EdgeError
 from edge_runtime.pictures.preprocessing import Preprocessing
 
@@ -33,9 +34,9 @@ PostProcess:
 """
 
 
-def read(folder, text, steps_are_given=False):
+def read(folder, text, **given):
     (folder / "inference.yml").write_bytes(text.encode())
-    return described_beside(folder / "inference.pdmodel", steps_are_given)
+    return described_beside(folder / "inference.pdmodel", Description(**given))
 
 
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
@@ -53,7 +54,22 @@ def test_options_override_it(tmp_path):
 def test_a_step_that_we_lack_is_named(tmp_path):
     with pytest.raises(EdgeError, match="Padv2"):
         read(tmp_path, text := TEXT.replace("CropImage", "Padv2"))
-    assert read(tmp_path, text, steps_are_given=True) == Description("album", threshold=0.4)
+    assert read(tmp_path, text, size=(8, 8), mean=(0, 0, 0), std=(1, 1, 1)) == Description("album", threshold=0.4)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "step", "remedy"),
+    [
+        ("resize_short: 256", "{resize_short: 256, keep_ratio: true}", "ResizeImage with keep_ratio", None),
+        ("threshold: 0.4", "threshold: [0.4, 0.6]", "several thresholds.*--threshold", {"threshold": 0.5}),
+        ("MultiLabelThreshOutput", "Binarize", "Binarize.*--task", {"task": "album"}),
+    ],
+)
+def test_no_option_and_no_step_after_the_model_is_skipped(tmp_path, old, new, step, remedy):
+    with pytest.raises(EdgeError, match=step):
+        read(tmp_path, TEXT.replace(old, new))
+    if remedy:
+        assert read(tmp_path, TEXT.replace(old, new), **remedy).resize == 256
 
 
 @given(st.integers(0, len(TEXT)), st.integers(0, 30), st.text(":-[]{}&*!|/ \n0.ax", max_size=6))

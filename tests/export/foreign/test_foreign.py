@@ -19,7 +19,6 @@ from support import small_networks as small
 from support.commands import json_lines, run
 from support.graphs import tiny
 from support.text_lines import write_lines
-from support.toy_data import save_texture
 
 USE = {"task": "class", "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 PADDLECLAS = """
@@ -31,14 +30,6 @@ PreProcess:
 PostProcess:
   Topk: {topk: 5, label_list: [crane, no, Crane]}
 """
-
-
-@pytest.fixture(scope="module")
-def photos(tmp_path_factory):
-    folder, random = tmp_path_factory.mktemp("photos"), np.random.default_rng(0)
-    for number in range(200):
-        save_texture(folder / f"{number}.jpg", random.uniform(40, 215, 3), random)
-    return folder
 
 
 def expected_scores(model, path):
@@ -128,13 +119,13 @@ def test_what_cannot_be_exported_gets_a_message(tmp_path):
         imported(tmp_path / "junk.onnx", **USE)
     with pytest.raises(EdgeError, match="3 outputs, but there are 2 labels"):
         imported(path := pytorch_style(tmp_path, "n", 14), labels=["a", "b"], **USE)
-    with pytest.raises(EdgeError, match="pass --task, --mean, --std"):
+    with pytest.raises(EdgeError, match=r"--task class --mean 0\.5 --std 0\.5$"):
         imported(path)
     with pytest.raises(EdgeError, match="holds several models"):
         imported(tmp_path, **USE)
     (model := onnx.load(path)).graph.output.append(onnx.helper.make_tensor_value_info("i", 1, ["n", 8]))
     onnx.save(model, path)
-    with pytest.raises(EdgeError, match="one input and one output, not 1 and 2"):
+    with pytest.raises(EdgeError, match="the output that has the scores: y, i"):
         imported(path, **USE)
 
 

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,6 +60,16 @@ def is_sorted_by(folder: Path, labels: Labels) -> bool:
     names = distinct(map(_class_of, read_folder(folder)))
     own = set(map(column_key, _labels_among(names, labels)))
     return len(names) > 1 and bool(own) and own <= set(map(column_key, labels))
+
+
+def unknown_classes(samples: Sequence[Sample], labels: Labels) -> tuple[Labels, bool]:
+    """The folders that kept these pictures from being read as sorted by label, and whether another is a label's."""
+    names = distinct(_class_of(sample) for sample in samples if sample.target is None and sample.origin.is_dir())
+    named, known = tuple(filter(None, names)), set(map(column_key, labels))
+    if len(named) < 2:
+        return (), False
+    unknown = sorted(name for name in _labels_among(named, labels) if column_key(name) not in known)
+    return tuple(unknown), any(column_key(name) in known for name in named)
 
 
 def read_classes(folder: Path, wanted: Labels | None, all_are_labels: bool = False) -> tuple[list[Sample], Labels]:
