@@ -42,7 +42,7 @@ def test_a_static_model_made_elsewhere(album, trained, tmp_path):
         "58,116,58",
         "--bgr",
     ]
-    assert "20 labels" in run(*arguments, status=1).stderr
+    assert "does not name its 4 tags" in run(*arguments, status=2).stderr
     arguments += ["--labels", trained["album"] / "labels.txt", "--calibration", trained["album"] / "train.txt"]
     run(*arguments, "--quantize", "int8")
     sample = read_folder(trained["album"] / "img")[0]

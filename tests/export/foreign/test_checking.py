@@ -36,7 +36,8 @@ def test_another_colour_order_is_clearly_better_only_if_it_saves_much(tmp_path, 
 
 
 @pytest.mark.parametrize(("labels", "named"), [(None, "dark, light"), (["dark", "bright"], "light")])
-def test_class_folders_that_are_not_the_labels_are_named_but_not_in_the_bundle(tmp_path, caplog, labels, named):
+def test_folders_that_are_no_labels_are_named_but_not_in_the_bundle(tmp_path, caplog, monkeypatch, labels, named):
+    monkeypatch.setattr(logging.getLogger("edge_export"), "propagate", True)
     model = imported(dark_or_light(tmp_path, (3, 3, 3)), labels=labels, **HALF)
     with caplog.at_level(logging.WARNING):
         (verdict,) = export(model, data=tmp_path / "photos", out=tmp_path / "out").verdicts
