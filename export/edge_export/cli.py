@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edge_export.foreign.options import describing_options, named_originals
-from edge_runtime.console import Command, FiniteRange, options, user_errors
+from edge_runtime.console import Command, FiniteRange, options, printable, user_errors
 from edge_train.cli import FILE, FOLDER, own_the_process
 
 if TYPE_CHECKING:
@@ -29,12 +29,13 @@ def _limits(_context: click.Context, _option: click.Parameter, changes: tuple[st
 
 _shared = options(
     click.argument("checkpoints", metavar="[CHECKPOINT]...", nargs=-1),
-    click.option("--data", multiple=True, metavar="SOURCE", help="Pictures for the gate; labels are optional."),
+    click.option("--data", multiple=True, metavar="SOURCE", help="Pictures for the gate. They need no labels."),
     click.option("--images", type=FOLDER, help="Names in lists are relative to this."),
     click.option("--crops/--photos", default=None, help="Age data: faces or whole photos.  [default: by their shape]"),
     click.option("--face-detector", type=FILE, help="YuNet.  [default: from Hugging Face]"),
     click.option("--limit", "limits", multiple=True, metavar="NAME=VALUE", callback=_limits, help="Change a limit."),
     click.option("--json", "as_json", is_flag=True, help="Print the report as JSON."),
+    click.option("--verbose", is_flag=True, help="Print every check, and not only those that did not pass."),
     describing_options,
 )
 
@@ -45,13 +46,15 @@ _shared = options(
 @click.option("--prune", type=FiniteRange(0, 1, max_open=True), help="The share of the FLOPs to remove.")
 @click.option("--recovery-steps", type=click.IntRange(0), help="Fine-tuning after pruning.  [default: 600]")
 @click.option("--calibration", multiple=True, metavar="SOURCE", help="Pictures to calibrate and recover on.")
-@click.option("--repair/--no-repair", default=True, help="Search for an int8 recipe if the first misses the gate.")
+@click.option("--repair/--no-repair", default=True, help="Leave layers in float where int8 needs that.")
 @click.option("--lean", is_flag=True, help="Keep only what a device runs.")
 @click.option("--drop-others", is_flag=True, help="Replace a bundle even if it has a model that this export lacks.")
+@click.option("--release", default="", metavar="TEXT", help="A name for this version, which edge-run check shows.")
+@click.option("--terms", default="", metavar="TEXT", help="Terms of use, added to the models' own.")
 @_shared
 @click.version_option(package_name="edge-album")
 @user_errors()
-def export_command(checkpoints: tuple[str, ...], as_json: bool, **chosen: Any) -> None:
+def export_command(checkpoints: tuple[str, ...], as_json: bool, verbose: bool, **chosen: Any) -> None:
     """Export checkpoints, a static model (.pdmodel or .onnx), or else the starter models, as a bundle."""
     own_the_process(*_EXTRA)
     from edge_export.pipeline import export
@@ -61,9 +64,9 @@ def export_command(checkpoints: tuple[str, ...], as_json: bool, **chosen: Any) -
     originals = named_originals(checkpoints, chosen, lacks_pictures) or starters()
     for original in originals:
         if original.terms:
-            click.echo(f"Terms of the {original.task.name} model: {original.terms}", err=True)
+            _say(f"Terms of the {original.task.name} model: {original.terms}")
     result, out = export(*originals, **chosen), chosen["out"]
-    _finish(result, as_json, f"Published {out}." if result.passed else f"{out} was left as it was.")
+    _finish(result, as_json, verbose, f"Published {out}." if result.passed else f"{out} was left as it was.")
 
 
 @click.command(cls=Command)
@@ -74,25 +77,30 @@ def export_command(checkpoints: tuple[str, ...], as_json: bool, **chosen: Any) -
 )
 @_shared
 @user_errors()
-def parity_command(bundle: Path, checkpoints: tuple[str, ...], as_json: bool, **chosen: Any) -> None:
+def parity_command(bundle: Path, checkpoints: tuple[str, ...], as_json: bool, verbose: bool, **chosen: Any) -> None:
     """Run the parity gate again: by default against the bundle's float models, on the sample photos."""
     own_the_process(*_EXTRA)
     from edge_export.regating import parity
 
     originals = named_originals(checkpoints, chosen)
-    _finish(parity(bundle, *originals, **chosen), as_json, "")
+    _finish(parity(bundle, *originals, **chosen), as_json, verbose, "")
 
 
-def _finish(result: "GateResult", as_json: bool, consequence: str) -> None:
-    from edge_export.gate.report import headline, remarks, summary, to_json, warnings
+def _finish(result: "GateResult", as_json: bool, verbose: bool, consequence: str) -> None:
+    from edge_export.gate.report import to_json
+    from edge_export.gate.summary import headline, next_steps, summary, warnings
 
     for warning in warnings(result.verdicts):
-        click.echo(warning, err=True)
-    click.echo(json.dumps(to_json(result.verdicts)) if as_json else summary(result.verdicts))
+        _say(warning)
+    click.echo(json.dumps(to_json(result.verdicts)) if as_json else summary(result.verdicts, verbose))
+    _say(f"Report: {result.report / 'parity.html'}")
+    _say(f"Largest disagreements (private): {result.disagreements}")
+    _say(f"{headline(result.verdicts)} {consequence}".strip())
     for verdict in result.verdicts:
-        for note in remarks(verdict):
-            click.echo(f"{verdict.task}: {note}", err=True)
-    click.echo(f"{headline(result.verdicts)} {consequence}".strip(), err=True)
-    click.echo(f"Report: {result.report / 'parity.html'}", err=True)
-    click.echo(f"Largest disagreements (private): {result.disagreements}", err=True)
+        for step in next_steps(verdict):
+            _say(step)
     sys.exit(0 if result.passed else 1)
+
+
+def _say(line: str) -> None:
+    click.echo(printable(line), err=True)

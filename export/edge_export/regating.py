@@ -21,7 +21,7 @@ from edge_export.tasks import comparison_for
 from edge_runtime.bundle import Bundle
 from edge_runtime.errors import CallError
 from edge_runtime.files import Place, as_path
-from edge_runtime.parity.limits import Limits
+from edge_runtime.parity.limits import Limits, in_words
 from edge_train.data.images import Framing
 from edge_train.models.devices import on_device
 
@@ -59,13 +59,15 @@ def parity(
         for original in references:
             comparison = comparison_for(original, Limits().with_changes(limits or {}))
             if old is None:
-                verdicts.append(_gate_again(opened, comparison, gate_data(original, options, Path(scratch), True)))
+                entry = opened.model(original.task.name)
+                # Recovery after pruning has learnt from all the training photos.
+                with_training = entry.variants.keys() != {"float"} and not entry.provenance.get("pruning")
+                pictures = gate_data(original, options, Path(scratch), with_training)
+                verdicts.append(_gate_again(opened, comparison, pictures))
             elif original.task.name not in opened.models or any(
                 one.task in (None, original.task.name) for one in options.gate
             ):
-                verdicts.append(
-                    against_baseline(opened, old, comparison, gate_data(original, options, Path(scratch), True))
-                )
+                verdicts.append(against_baseline(opened, old, comparison, gate_data(original, options, Path(scratch))))
             else:
                 log.warning("The %s model is not compared: --data has nothing for it", original.task.name)
         report.write_reports(verdicts, reports, "disagreements.html")
@@ -82,4 +84,6 @@ def _gate_again(bundle: Bundle, comparison: Comparison, pictures: Pictures) -> V
     is_pruned = isinstance(original, Original) and pruning and pruning != original.provenance().get("pruning")
     verdict = run_gate(bundle, comparison, pictures, converted=Bundled.of(bundle, task) if is_pruned else None)
     checks, notes = preprocessing_checks(comparison, pictures)
+    if changed := bundle.model(task).changed_limits:
+        notes.append(f"It was published with changed limits: {in_words(changed)}.")
     return replace(verdict, checks=checks + verdict.checks, notes=notes + verdict.notes)

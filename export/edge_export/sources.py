@@ -73,7 +73,8 @@ class Floats:
 class Original(Reference):
     io: ModelIO = field(default_factory=ModelIO)
     activation_ranges: dict[str, float] = field(default_factory=dict)
-    input_means: dict[str, np.ndarray] = field(default_factory=dict)
+    int8_parameters: bytes = field(default=b"", repr=False)
+    """With the ranges, what `starters.pack` stored, so that int8 needs no pictures."""
 
     @abstractmethod
     def converted(self, folder: Path) -> tuple[StaticModel | None, ir.Model]:
@@ -95,10 +96,12 @@ class Trained(Original):
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, is_starter: bool = False) -> "Trained":
-        names = ("task", "labels", "thresholds", "preprocessing", "terms", "lists", "activation_ranges", "input_means")
+        names = ("task", "labels", "thresholds", "preprocessing", "terms", "lists", "activation_ranges")
         fields = {name: getattr(checkpoint, name) for name in names}
-        is_transformer = checkpoint.architecture.record.is_transformer
-        evidence = checkpoint.evidence.get(evidence_key(checkpoint), {})
+        is_transformer, evidence = checkpoint.architecture.record.is_transformer, {}
+        if checkpoint.evidence and (key := checkpoint.evidence_key) in checkpoint.evidence:
+            # It is as it was packed. After any change, neither the evidence nor the stored int8 model is its own.
+            evidence, fields["int8_parameters"] = checkpoint.evidence[key], checkpoint.int8_parameters
         return cls(
             checkpoint=checkpoint, is_starter=is_starter, is_transformer=is_transformer, evidence=evidence, **fields
         )
@@ -146,12 +149,6 @@ class Bundled(Reference):
             )
         session = Session(self.bundle.read(file))
         return np.concatenate(list(ordered_map(lambda batch: session.run(batch)[0], batches, available_cpus(), 1)))
-
-
-def evidence_key(checkpoint: Checkpoint) -> str:
-    """Changes with anything that an export's answers depend on."""
-    means = {name: array.tolist() for name, array in sorted(checkpoint.input_means.items())}
-    return checkpoint.digest(repr((checkpoint.labels, checkpoint.thresholds, checkpoint.activation_ranges, means)))
 
 
 Model = Place | Checkpoint | Original

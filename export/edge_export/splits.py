@@ -1,10 +1,9 @@
-"""Which pictures calibrate, which guide the repair, and which give the verdict. No picture does two of these."""
+"""Which pictures shape the exported model, and which give the verdict. No picture does both."""
 
 import os
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 
 from edge_export.gate import samples
@@ -19,9 +18,11 @@ from edge_train.data.tables import Problems
 from edge_train.tasks import TASKS
 
 MIN_PICTURES = 8
-# When one source serves both ends: what the gate spares at least, and what it keeps before it spares more.
-_SPARED, _AMPLE = 96, 300
-_GATE, _CALIBRATION, _SEARCH, _RECOVERY = 1000, 64, 300, 20_000
+# What the gate takes at most, what is mostly enough for it, and what it keeps before calibration gets its fill.
+_GATE, _AMPLE, _KEPT = 1000, 300, 320
+# Calibration gets a fifth of a few pictures, at least the first of these where there are that many, and up to the last.
+_SCANT_CALIBRATION, _CALIBRATION = 64, 128
+_RECOVERY = 20_000
 
 
 @dataclass(frozen=True)
@@ -61,90 +62,148 @@ class ExportSplits:
 
     @property
     def calibration(self) -> list[Sample]:
-        return self.tuning[: min(_CALIBRATION, (len(self.tuning) + 1) // 2)]
-
-    @property
-    def search(self) -> list[Sample]:
-        return self.tuning[len(self.calibration) :][:_SEARCH]
+        return self.tuning[:_CALIBRATION]
 
 
-def gate_data(model: Reference, options: DataOptions, scratch: Path, allow_samples: bool) -> Pictures:
-    """The pictures for a verdict alone."""
-    pool, is_given = _pool(model, options, options.gate, "valid"), bool(_paths(model, options.gate))
-    if not pool and not is_given and allow_samples:
+def gate_data(model: Reference, options: DataOptions, scratch: Path, with_training: bool = False) -> Pictures:
+    """The pictures for a verdict on a bundle that exists.
+
+    `with_training` lets training photos add to too few others, but for those that its export calibrated on.
+    """
+    held_out = _held_out(model, options)
+    if not held_out.samples and not _paths(model, options.gate):
         return samples.write_gate_samples(scratch / f"{model.task.name}-samples", model.task.of_faces)
-    chosen = _prepared(model, options, _distinct(pool, set(), _GATE), _paths(model, options.gate))
-    return _pictures(model, chosen, "the pictures given" if is_given else "the checkpoint's validation list")
+    is_short = with_training and len(held_out.samples) < _GATE // 2
+    spare = _training(model, options, held_out, _CALIBRATION + _GATE if is_short else 0)
+    return _pictures(model, held_out, spare.after(_calibration_count(held_out, spare)))
 
 
 def export_data(
-    model: Reference, options: DataOptions, scratch: Path, calibrating: bool, pruning: bool
+    model: Reference, options: DataOptions, scratch: Path, calibrating: bool, pruning: bool, compressing: bool = True
 ) -> ExportSplits:
-    """`calibrating` says that pictures are needed to shape the model, beside those for the verdict."""
-    pool, given = _pool(model, options, options.calibration, "train"), _paths(model, options.calibration)
-    if given and not _pool(model, options, options.gate, "valid"):
-        options = replace(options, gate=options.calibration)
-    gate = gate_data(model, options, scratch, model.is_starter)
-    if not calibrating and not given:
-        return ExportSplits(gate)
-    if not pool:  # One source serves both ends.
-        pool, given = _pool(model, options, options.gate, "valid"), _paths(model, options.gate)
-    unseen = _distinct(
-        pool, {sample.digest for sample in gate.samples}, _RECOVERY if pruning else _CALIBRATION + _SEARCH
+    """`calibrating` and `pruning` say that pictures are needed to shape the model, beside those for the verdict.
+
+    Unless it is `compressing`, the model is exact and needs no more evidence than its held-out pictures give.
+    """
+    held_out, is_shaped = _held_out(model, options), calibrating or pruning
+    has_own = held_out.samples or _paths(model, options.gate) or _paths(model, options.calibration)
+    if not has_own and model.is_starter and not is_shaped:
+        return ExportSplits(samples.write_gate_samples(scratch / f"{model.task.name}-samples", model.task.of_faces))
+
+    # Where the held-out pictures are ample, a model's training photos would only thin them out.
+    is_short = len(held_out.samples) < (_GATE // 2 if compressing else MIN_PICTURES)
+    extra = _GATE if is_short else 0
+    spare = _training(model, options, held_out, _RECOVERY if pruning else _CALIBRATION * is_shaped + extra)
+    count = _calibration_count(held_out, spare) if is_shaped else 0
+    if pruning and held_out.samples:  # Recovery learns from all of them.
+        count = max(count, len(spare.samples))
+    elif pruning:
+        count = max(count, len(spare.samples) - _GATE, len(spare.samples) // 2)
+    missing = max(0, count - len(spare.samples))
+    # The last of the held-out pictures are the unlabelled ones.
+    kept = replace(held_out, samples=held_out.samples[: len(held_out.samples) - missing])
+    tuning = spare.samples[:count] + held_out.samples[len(kept.samples) :]
+    if is_shaped and len(tuning) < MIN_PICTURES // 2:
+        raise _too_few(model, bool(held_out.samples or spare.samples))
+    return ExportSplits(_pictures(model, kept, spare.after(count)), tuning)
+
+
+@dataclass(frozen=True)
+class _Part:
+    samples: list[Sample] = field(default_factory=list)
+    title: str = ""
+    is_trained_on: bool = False
+
+    def after(self, count: int) -> "_Part":
+        return replace(self, samples=self.samples[count:])
+
+
+def _held_out(model: Reference, options: DataOptions) -> _Part:
+    """Labelled --data takes the validation list's place, and unlabelled --data adds to it."""
+    given, most = _paths(model, options.gate), _GATE + _CALIBRATION
+    found = _read(model, options, given, set(), most)
+    listed = []
+    if all(sample.target is None for sample in found):
+        listed = _recorded(model, options, "valid", set(), most)
+        seen = {sample.digest for sample in listed}
+        found = [sample for sample in found if sample.digest not in seen]
+        listed = listed[: max(_GATE // 2, most - len(found))]
+    titles = [title for title, part in (("the checkpoint's validation list", listed), ("--data", found)) if part]
+    return _Part(listed + sorted(found, key=lambda sample: sample.target is None), " and ".join(titles))
+
+
+def _training(model: Reference, options: DataOptions, held_out: _Part, count: int) -> _Part:
+    """The pictures of --calibration, or else of the training list, that are not held out."""
+    seen = {sample.digest for sample in held_out.samples}
+    if given := _paths(model, options.calibration):
+        return _Part(_read(model, options, given, seen, count), "--calibration")
+    return _Part(_recorded(model, options, "train", seen, count), "its training list", is_trained_on=True)
+
+
+def _calibration_count(held_out: _Part, spare: _Part) -> int:
+    total = len(held_out.samples) + len(spare.samples)
+    scant = min(max(total // 5, MIN_PICTURES // 2), _SCANT_CALIBRATION, total // 2)
+    return min(max(total - _KEPT, scant), _CALIBRATION)
+
+
+def _too_few(model: Reference, has_some: bool) -> EdgeError:
+    missing = f" Its validation list {model.lists.valid} is gone." if model.lists and not has_some else ""
+    return EdgeError(
+        f"the {model.task.name} model needs more pictures for the gate and for calibration: {_AMPLE} are enough."
+        f"{missing} Pass --data SOURCE: they need no labels"
     )
-    tuning, count = _prepared(model, options, unseen, given), len(gate.samples)
-    if len(tuning) < min(count // 2, _CALIBRATION) and not gate.are_ours:
-        given_up = min(count // 2, max(_SPARED, count - _AMPLE))
-        tuning += gate.samples[:given_up]
-        gate = _pictures(model, gate.samples[given_up:], f"a part of {gate.description}")
-    if len(tuning) < MIN_PICTURES // 2:
-        raise EdgeError(f"the {model.task.name} model needs pictures to learn from: pass --calibration SOURCE")
-    return ExportSplits(gate, tuning)
 
 
-def _pictures(model: Reference, chosen: list[Sample], description: str) -> Pictures:
-    if len(chosen) < MIN_PICTURES // 2:
-        missing = f" Its validation list {model.lists.valid} is gone." if model.lists and not chosen else ""
-        raise EdgeError(
-            f"the {model.task.name} model needs more pictures for the gate and for calibration: {_AMPLE} are enough."
-            f"{missing} Pass --data SOURCE: they need no labels"
-        )
-    return Pictures.of(chosen, description, model)
+def _pictures(model: Reference, held_out: _Part, spare: _Part) -> Pictures:
+    """Training photos give evidence of agreement, but lose their labels: on them any model looks accurate."""
+    chosen = held_out.samples[:_GATE]
+    added = spare.samples[: _GATE - len(chosen)]
+    if len(chosen) + len(added) < MIN_PICTURES // 2:
+        raise _too_few(model, bool(chosen or added))
+    parts = [f"{len(part)} from {title}" for part, title in ((chosen, held_out.title), (added, spare.title)) if part]
+    if not spare.is_trained_on:
+        return Pictures.of(chosen + added, ", and ".join(parts), model)
+    pictures = Pictures.of(chosen + [replace(sample, target=None) for sample in added], ", and ".join(parts), model)
+    return replace(pictures, trained_on=len(added) if chosen else 0)
 
 
 def _paths(model: Reference, sources: Iterable[Source]) -> list[Path]:
     return [source.path for source in sources if source.task in (None, model.task.name)]
 
 
-def _pool(model: Reference, options: DataOptions, arguments: Sequence[Source], recorded: str) -> list[Sample]:
-    paths, images = _paths(model, arguments), options.images
-    if not paths and model.lists and (path := getattr(model.lists, recorded)).exists():
-        paths, images = [path], images or model.lists.images
+def _read(model: Reference, options: DataOptions, paths: list[Path], seen: set[bytes], count: int) -> list[Sample]:
     problems, pool = Problems(), []
     for path in paths:
-        if is_labelled(path, model.task, model.labels) or not _paths(model, arguments):
-            pool += read_source(path, model.task, problems, model.labels, images, partial=True)[0]
+        if is_labelled(path, model.task, model.labels):
+            pool += read_source(path, model.task, problems, model.labels, options.images, partial=True)[0]
         else:
             pool += read_folder(path)
     problems.raise_any()
-    random.Random(0).shuffle(pool)
-    return pool
+    return _prepared(model, options.framing, _distinct(pool, seen, count))
 
 
-def _distinct(pool: Iterable[Sample], seen: set[bytes], count: int) -> list[Sample]:
-    """By content: the same photo is often in two folders."""
+def _recorded(model: Reference, options: DataOptions, split: str, seen: set[bytes], count: int) -> list[Sample]:
+    """From one of the checkpoint's own lists."""
+    if not count or model.lists is None or not (path := getattr(model.lists, split)).exists():
+        return []
+    problems, images = Problems(), options.images or model.lists.images
+    pool = read_source(path, model.task, problems, model.labels, images, partial=True)[0]
+    problems.raise_any()
+    crops = model.lists.crops if options.framing.crops is None else options.framing.crops
+    return _prepared(model, replace(options.framing, crops=crops), _distinct(pool, seen, count))
 
-    def fresh() -> Iterator[Sample]:
-        for sample in pool:
-            if (digest := sample.digest) not in seen:
-                seen.add(digest)
-                yield sample
 
-    return list(islice(fresh(), count))
+def _distinct(pool: list[Sample], seen: set[bytes], count: int) -> list[Sample]:
+    """That many in a random order, told apart by content: the same photo is often in two folders."""
+    shuffled, chosen = list(pool), dict[bytes, Sample]()
+    random.Random(0).shuffle(shuffled)
+    for sample in shuffled:
+        if len(chosen) == count:
+            break
+        if (digest := sample.digest) not in seen:
+            chosen.setdefault(digest, sample)
+    return list(chosen.values())
 
 
-def _prepared(model: Reference, options: DataOptions, chosen: list[Sample], given: Sequence[object]) -> list[Sample]:
-    framing = replace(options.framing, skip_faceless=True)
-    if not given and model.lists and framing.crops is None:
-        framing = replace(framing, crops=model.lists.crops)
-    return prepare(chosen, model.task, framing, model.preprocessing.size, Problems())
+def _prepared(model: Reference, framing: Framing, chosen: list[Sample]) -> list[Sample]:
+    return prepare(chosen, model.task, replace(framing, skip_faceless=True), model.preprocessing.size, Problems())

@@ -34,6 +34,10 @@ class Classifier:
     provenance: dict[str, Any] = field(default_factory=dict)
     one_at_a_time: bool = False
     """Whether a batch must be of one picture."""
+    release: str = ""
+    """Its publisher's name for this version."""
+    changed_limits: dict[str, float] = field(default_factory=dict)
+    """The gate's limits that were not at their defaults when it passed."""
 
     @property
     def version(self) -> int:
@@ -61,6 +65,8 @@ class Classifier:
             Preprocessing(**record["preprocessing"]),
             **{key: record[key] for key in ("variants", "self_test", "terms", "provenance")},
             one_at_a_time=record["input"]["shape"][0] == 1,
+            release=record.get("release", ""),
+            changed_limits=record.get("changed_limits", {}),
         )
 
 

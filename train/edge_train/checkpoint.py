@@ -22,9 +22,10 @@ from edge_train.tasks.base import Metrics, Task, Thresholds
 if TYPE_CHECKING:
     from edge_train.models.network import Network
 
-VERSION = 3
+VERSION = 4
 STARTERS = Path(__file__).parent / "starter_models"
-_MEAN = "input_mean:"
+_INT8 = "int8_parameters"
+_MEAN_IN_FORMAT_3 = "input_mean:"
 _STARTER = "starter:"
 FILE = "checkpoint.json"
 
@@ -46,13 +47,13 @@ class Checkpoint:
     terms: str = ""
     """Where the model came from and on what terms it may be used."""
     activation_ranges: dict[str, float] = field(default_factory=dict, repr=False)
-    """int8 calibration on the training data, for a checkpoint that travels without it."""
-    input_means: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
-    """Part of the same: the mean of each channel that each convolution reads."""
+    """PaddleSlim's calibration on the training data, for a checkpoint that travels without it."""
+    int8_parameters: bytes = field(default=b"", repr=False)
+    """For the same: all else that makes its int8 model. Only the export can read them."""
     pruning: dict[str, Any] = field(default_factory=dict)
     """What it was pruned from, and how."""
     evidence: dict[str, Any] = field(default_factory=dict, repr=False)
-    """What the parity gate measured on its validation data, under a digest of the model that it holds for."""
+    """What the parity gate measured on its validation data, under the `evidence_key` that it holds for."""
     published_trunk: str = ""
     """The SHA-256 of the backbone's published weights, if they are the trunk. Then `weights` is the classifier."""
 
@@ -71,8 +72,13 @@ class Checkpoint:
         return network
 
     def uncalibrated(self) -> "Checkpoint":
-        """For when the trunk changes."""
-        return replace(self, activation_ranges={}, input_means={}, evidence={})
+        """For when the weights change."""
+        return replace(self, activation_ranges={}, int8_parameters=b"", evidence={})
+
+    @property
+    def evidence_key(self) -> str:
+        """Changes with anything that the model's answers depend on."""
+        return self.digest(repr((self.labels, self.thresholds)))
 
     def digest(self, context: str) -> str:
         """Names work done with this model in that context, so that it is not repeated."""
@@ -84,7 +90,7 @@ class Checkpoint:
         """A kill leaves the old checkpoint or the new: weights get a new name, and the JSON is replaced last."""
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        arrays = self.weights | {_MEAN + name: array for name, array in self.input_means.items()}
+        arrays = self.weights | ({_INT8: np.frombuffer(self.int8_parameters, np.uint8)} if self.int8_parameters else {})
         weights = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         digest = hashlib.sha256(weights).hexdigest()
         name = f"weights-{digest[:12]}.safetensors"
@@ -137,7 +143,8 @@ class Checkpoint:
         if record.get("published_trunk", "") not in ("", architecture.record.sha256):
             raise ValueError(f"its trunk is not the published {architecture.record.repository}")
         weights = safetensors.numpy.load(data)
-        means = {name.removeprefix(_MEAN): weights.pop(name) for name in list(weights) if name.startswith(_MEAN)}
+        int8_parameters = weights.pop(_INT8).tobytes() if _INT8 in weights else b""
+        means = {name: weights.pop(name) for name in sorted(weights) if name.startswith(_MEAN_IN_FORMAT_3)}
         if record["version"] < VERSION:
             weights = architecture.record.trunk().from_stored(weights, record["version"], architecture.size)
         if len(record["labels"]) != architecture.outputs or len(record["thresholds"]) not in (0, architecture.outputs):
@@ -147,15 +154,24 @@ class Checkpoint:
             for key, value in record.items()
             if key in _PLAIN_FIELDS
         }
-        return cls(
+        checkpoint = cls(
             task=TASKS[record["task"]],
             architecture=architecture,
             preprocessing=preprocessing,
             weights=weights,
-            input_means=means,
+            int8_parameters=int8_parameters,
             lists=Lists(**lists) if lists else None,
             **plain,
         )
+        return _rekeyed(checkpoint, means) if record["version"] < 4 and checkpoint.evidence else checkpoint
+
+
+def _rekeyed(checkpoint: Checkpoint, means: dict[str, np.ndarray]) -> Checkpoint:
+    """In format 3 the evidence's key also covered the calibration, with the mean input of each layer."""
+    listed = {name.removeprefix(_MEAN_IN_FORMAT_3): array.tolist() for name, array in means.items()}
+    key = checkpoint.digest(repr((checkpoint.labels, checkpoint.thresholds, checkpoint.activation_ranges, listed)))
+    found = checkpoint.evidence.get(key)
+    return replace(checkpoint, evidence={checkpoint.evidence_key: found} if found else {})
 
 
 _PLAIN_FIELDS = (

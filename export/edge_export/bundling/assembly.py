@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from edge_export.convert.static import StaticModel
-from edge_export.gate.gate import STATIC_FOLDER
+from edge_export.gate.outputs import STATIC_FOLDER
 from edge_export.gate.samples import generated_pixels
 from edge_export.sources import Original
 from edge_runtime.bundle import Bundle, Classifier
@@ -72,8 +72,10 @@ class Assembly:
     def detector(self) -> Path | None:
         return file if (file := self.folder / _DETECTOR).exists() else None
 
-    def add_model(self, conversion: Conversion) -> None:
-        """Replaces an earlier attempt at the same task."""
+    def add_model(
+        self, conversion: Conversion, terms: str = "", release: str = "", changed_limits: dict[str, float] | None = None
+    ) -> None:
+        """`terms` are added to the model's own."""
         model, variants = conversion.model, conversion.variants
         task, pixels = model.task.name, generated_pixels(model.preprocessing.shape)
         files, expected = {precision: f"{task}.{precision}.onnx" for precision in variants}, {}
@@ -84,7 +86,6 @@ class Assembly:
             expected["int8_limit"] = np.array(TRANSFORMER_TOLERANCE)
         np.savez_compressed(self.folder / (self_test := f"{task}.self-test.npz"), pixels=pixels, **expected)
         for precision, static in conversion.statics.items():
-            self.drop_static(task, precision)
             if static:
                 static.copied(self.folder / STATIC_FOLDER / f"{task}.{precision}")
         provenance = {**conversion.provenance, "static_contract": asdict(model.io)}
@@ -94,13 +95,12 @@ class Assembly:
             model.preprocessing,
             files,
             self_test,
-            model.terms,
+            " ".join(filter(None, (model.terms, terms))),
             provenance,
             model.one_at_a_time,
+            release,
+            changed_limits or {},
         )
-
-    def drop_static(self, task: str, precision: str) -> None:
-        shutil.rmtree(self.folder / STATIC_FOLDER / f"{task}.{precision}", ignore_errors=True)
 
     def make_lean(self) -> None:
         """Leave only what a device runs: no static models, and no float model beside a compressed one."""

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
+from onnx_ir.passes.common import ShapeInferencePass
 from onnxscript.rewriter import RewriteRule, RewriteRuleSet
 from onnxscript.rewriter.rules.common import fuse_batchnorm_into_conv_rule
 
-from edge_export.convert.graphs import add, array, constant, inputs, tidy
+from edge_export.convert.graphs import add, array, constant, inputs, name, operator, tidy
 
 
 def fold_into_convs(model: ir.Model) -> ir.Model:
     """Merge each convolution's batch norm and bias into it. Its weight keeps its name, which names the layer."""
     _fold_constant_reshapes(model)
+    _means_as_pools(model)
     for node in model.graph:
         if node.op_type == "Conv" and (weight := array(node.inputs[1])) is not None and len(inputs(node)) == 2:
             node.resize_inputs(3)
@@ -34,6 +36,23 @@ def _fold_constant_reshapes(model: ir.Model) -> None:
             values, shape = map(array, node.inputs)
             if values is not None and shape is not None and shape.all():
                 node.outputs[0].replace_all_uses_with(constant(model.graph, values.reshape(shape)))
+    tidy(model)
+
+
+def _means_as_pools(model: ir.Model) -> None:
+    """timm's networks take a mean over height and width. ONNX Runtime has an int8 kernel only for the pool."""
+    if any(operator(node) == "ReduceMean" for node in model.graph):
+        ShapeInferencePass(check_type=False, strict_mode=False)(model)
+    for node in list(model.graph):
+        if operator(node) != "ReduceMean" or len((x := inputs(node)[0]).shape or ()) != 4:
+            continue
+        axes = array(node.inputs[1]) if node.inputs[1:] else node.attributes.get_ints("axes")
+        if axes is not None and {axis % 4 for axis in axes} == {2, 3}:
+            pooled = add(model.graph, "GlobalAveragePool", x)
+            result = pooled if node.attributes.get_int("keepdims", 1) else add(model.graph, "Flatten", pooled)
+            result.name, node.outputs[0].name = name(node.outputs[0]), None
+            result.type = node.outputs[0].type
+            node.outputs[0].replace_all_uses_with(result, replace_graph_outputs=True)
     tidy(model)
 
 

@@ -77,11 +77,30 @@ def add_node(
     return node
 
 
+def insert_after(value: ir.Value, op: str, *operands: np.ndarray | np.generic) -> ir.Value:
+    """A new step on the value, whose result takes its place for all that read it."""
+    graph, uses = value.graph, list(value.uses())
+    assert graph is not None
+    result = add(graph, op, value, *operands)
+    for node, position in uses:
+        node.replace_input_with(position, result)
+    if value.is_graph_output():
+        graph.outputs[graph.outputs.index(value)] = result
+    return result
+
+
 def tidy(model: ir.Model) -> ir.Model:
     """In order, and without unused parts."""
     model.graph.sort()
     passes.RemoveUnusedNodesPass()(model)
     return model
+
+
+def forget_shapes(model: ir.Model) -> None:
+    """For a graph whose tensors will change their sizes."""
+    for node in model.graph.all_nodes():
+        for value in node.outputs:
+            value.shape = None
 
 
 def session_of(model: ir.Model, quiet: bool = False) -> Session:

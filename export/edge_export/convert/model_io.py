@@ -38,7 +38,7 @@ class ModelIO:
     def wrap(self, inner: ir.Model, task: Task) -> ir.Model:
         """A copy with normalisation before it and the task's activation after it."""
         model = inner.clone()
-        graph, pixels = model.graph, ir.val(f"edge:{INPUT}")
+        graph, pixels = model.graph, ir.val(f"edge:{INPUT}", ir.DataType.UINT8, ir.Shape([None, None, None, 3]))
         x = add(graph, "Transpose", pixels, perm=[0, 3, 1, 2])
         x.name = PLANES
         if self.bgr:

@@ -13,7 +13,7 @@ from onnxscript import optimizer
 from onnxscript.rewriter import RewriteRuleSet
 from onnxscript.rewriter.rules import common as rules
 
-from edge_export.convert.graphs import add, array, constant, inputs, name, operator, tidy
+from edge_export.convert.graphs import add, array, constant, forget_shapes, inputs, name, operator, tidy
 from edge_runtime.errors import EdgeError
 from edge_train.models.conversion import OPSET
 
@@ -99,7 +99,7 @@ def redeclared(model: ir.Model, shape: Sequence[int | str], output: int) -> ir.M
     copy = model.clone()
     copy.graph.inputs[0].shape = ir.Shape(shape)
     copy.graph.outputs[:] = [copy.graph.outputs[output]]
-    _forget_shapes(copy)
+    forget_shapes(copy)
     return tidy(copy)
 
 
@@ -165,11 +165,5 @@ def for_any_batch(model: ir.Model) -> ir.Model:
             if shape is not None and len(shape) and shape[0] == batch and shape.all():
                 node.replace_input_with(1, constant(model.graph, np.r_[0, shape[1:]]))
                 node.attributes.pop("allowzero", None)
-        _forget_shapes(model)
+        forget_shapes(model)
     return tidy(model)
-
-
-def _forget_shapes(model: ir.Model) -> None:
-    for node in model.graph.all_nodes():
-        for value in node.outputs:
-            value.shape = None

@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from paddle.base.proto import framework_pb2
 
 from edge_train.checkpoint import Checkpoint
 from edge_train.models.conversion import StaticModelError, quietly, save_static, static_to_onnx
+from edge_train.progress import progress
 
-CALIBRATIONS = ("avg", "abs_max", "hist")
 _RANGE = "@scale"
 
 
@@ -102,31 +102,33 @@ class StaticModel:
                 batches = (one[None] for batch in batches for one in batch)
             return np.concatenate([executor.run(program, {feeds[0]: batch}, fetches)[0] for batch in batches])
 
-    def quantized(
-        self, folder: Path, images: np.ndarray, method: str = "avg", float_layers: Sequence[str] = ()
-    ) -> "StaticModel":
-        """PaddleSlim's post-training int8. Layers are named by their weights."""
+    def quantized(self, folder: Path, images: np.ndarray) -> "StaticModel":
+        """PaddleSlim's post-training int8. Each range is the mean of the pictures' greatest magnitudes."""
         with self._loaded() as (_, program, feeds, _fetches):
             name, batch = feeds[0], 1 if program.global_block().var(feeds[0]).shape[0] == 1 else 4
+        shown = _Images(images)
         with _static_mode() as executor:
             from paddleslim.quant import quant_post_static
 
             feed = paddle.static.data(name, [None, *images.shape[1:]], "float32")
             loader = paddle.io.DataLoader(
-                _Images(images), feed_list=[feed], places=paddle.CPUPlace(), return_list=False, batch_size=batch
+                shown, feed_list=[feed], places=paddle.CPUPlace(), return_list=False, batch_size=batch
             )
-            quant_post_static(
-                executor,
-                str(self.prefix.parent),
-                str(folder),
-                data_loader=loader,
-                model_filename=self.files[0].name,
-                params_filename=self.files[1].name,
-                algo=method,
-                hist_percent=0.99999,
-                onnx_format=True,
-                skip_tensor_list=list(float_layers) or None,
-            )
+            try:
+                quant_post_static(
+                    executor,
+                    str(self.prefix.parent),
+                    str(folder),
+                    data_loader=loader,
+                    model_filename=self.files[0].name,
+                    params_filename=self.files[1].name,
+                    algo="avg",
+                    onnx_format=True,
+                )
+            except (MemoryError, OSError):
+                raise
+            except Exception as error:  # It fails on unusual operators, with any kind of exception.
+                raise StaticModelError(f"PaddleSlim cannot quantize it: {type(error).__name__}: {error}") from error
         return StaticModel.in_folder(folder)
 
     def activation_ranges(self) -> dict[str, float]:
@@ -154,11 +156,17 @@ def _range_tensors(program: Any) -> dict[str, Any]:
 
 
 class _Images(paddle.io.Dataset):
+    """It shows the progress of whoever reads it."""
+
     def __init__(self, images: np.ndarray) -> None:
         self._images = images
+        self._steps = iter(progress(range(len(images)), "Calibrating with PaddleSlim", len(images)))
 
     def __len__(self) -> int:
         return len(self._images)
 
     def __getitem__(self, index: int) -> list[np.ndarray]:
+        next(self._steps, None)
+        if index == len(self._images) - 1:
+            next(self._steps, None)  # That closes the bar.
         return [self._images[index]]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -45,10 +45,14 @@ class Comparison(ABC):
         return Pair(before, after, pictures.weights, self.model.labels, self.model.thresholds)
 
     def agreement(self, name: str, before: np.ndarray, after: np.ndarray, pictures: Pictures) -> list[Check]:
-        return self.model.task.runtime.agreement(name, self.pair(before, after, pictures), self.limits)
+        checks = self.model.task.runtime.agreement(name, self.pair(before, after, pictures), self.limits)
+        return [replace(check, measured_on=pictures.in_words) for check in checks]
 
     def fidelity(self, name: str, before: np.ndarray, after: np.ndarray, pictures: Pictures) -> list[Check]:
-        return [*self.agreement(name, before, after, pictures), *self.accuracy_kept(name, before, after, pictures)]
+        """Agreement, and the accuracy where there are labels."""
+        kept = self.accuracy_kept(name, before, after, pictures)
+        labelled = [replace(check, measured_on=pictures.labelled_in_words) for check in kept]
+        return self.agreement(name, before, after, pictures) + labelled
 
     @abstractmethod
     def accuracy(self, answers: np.ndarray, targets: np.ndarray | None) -> float | None:

@@ -22,6 +22,8 @@ class Pictures:
     """None if no picture has labels."""
     are_ours: bool = False
     """Whether they are the sample photos."""
+    trained_on: int = 0
+    """How many of them, at the end, the model was trained on."""
 
     @classmethod
     def of(cls, samples: list[Sample], description: str, model: Reference) -> "Pictures":
@@ -39,6 +41,18 @@ class Pictures:
     def photos(self) -> int:
         return round(self.weights.sum())
 
+    @property
+    def in_words(self) -> str:
+        return f"{self.photos} {'sample ' if self.are_ours else ''}photos"
+
+    @property
+    def labelled_in_words(self) -> str:
+        is_labelled = [sample.target is not None for sample in self.samples]
+        return f"{round(self.weights @ is_labelled)} labelled photos"
+
     def first(self, count: int) -> "Pictures":
         targets = None if self.targets is None else self.targets[:count]
-        return Pictures(self.samples[:count], self.description, self.weights[:count], targets, self.are_ours)
+        trained_on = max(0, self.trained_on - len(self.samples[count:]))
+        return Pictures(
+            self.samples[:count], self.description, self.weights[:count], targets, self.are_ours, trained_on
+        )

@@ -1,20 +1,24 @@
-"""The gate's verdicts as a table, JSON, JUnit XML and HTML."""
+"""The gate's verdicts as JSON, JUnit XML and HTML."""
 
 import contextlib
 import csv
 import io
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 from xml.etree import ElementTree
 
 import jinja2
 
+from edge_export.gate.summary import headline, next_steps, overview, remarks, warnings
 from edge_export.gate.verdict import Verdict
-from edge_runtime.console import printable, table
+from edge_runtime.console import printable
 from edge_runtime.files import write_atomically
+from edge_runtime.parity.checks import Check
 from edge_train.data.images import thumbnail
 
 VERSION = 1
@@ -25,55 +29,6 @@ _templates = jinja2.Environment(
 )
 
 
-def headline(verdicts: Sequence[Verdict]) -> str:
-    if any(verdict.failed for verdict in verdicts):
-        return "The gate FAILED."
-    lacking = [
-        f"the {verdict.task} model needs about {verdict.more_needed} more than its {verdict.photos} different photos"
-        for verdict in verdicts
-        if not verdict.passed
-    ]
-    if lacking:
-        return f"The gate has too little evidence: {', and '.join(lacking)}. Pass them as --data: they need no labels."
-    return "The gate passed."
-
-
-def warnings(verdicts: Sequence[Verdict]) -> list[str]:
-    """What must be said before the verdict, since it may make the export pointless."""
-    return [
-        f"The int8 {v.task} model is SLOWER than float on this CPU, at {v.int8_speed:.2f}× its speed. "
-        "Measure both on the device: edge-run bench --precision float"
-        for v in verdicts
-        if v.int8_speed and v.int8_speed < 1
-    ]
-
-
-def remarks(verdict: Verdict) -> list[str]:
-    layers = f"int8 runs {verdict.int8_layers} layers as integers, and {verdict.float_layers} convolutions in float"
-    speed = f", at {verdict.int8_speed:.1f}× the speed of float" if verdict.int8_speed else ""
-    return [f"{layers}{speed}."] * bool(verdict.int8_layers or verdict.float_layers) + verdict.notes
-
-
-def summary(verdicts: Sequence[Verdict]) -> str:
-    rows = [
-        (
-            v.task,
-            c.comparison,
-            c.measure,
-            f"{c.value:.3g}",
-            "" if c.high is None else f"{c.high:.3g}",
-            c.bound,
-            c.result,
-            c.note,
-        )
-        for v in verdicts
-        for c in v.checks
-        # Where there is a compressed model, the float one's passes are left to the report.
-        if not (c.passed and c.precision == "float" and v.variants[1:])
-    ]
-    return table([("model", "comparison", "measure", "value", "at most", "limit", "result", ""), *rows])
-
-
 def to_json(verdicts: Sequence[Verdict]) -> dict[str, Any]:
     """Without the disagreements: this goes into the bundle, which names no photo."""
     models = [
@@ -82,7 +37,9 @@ def to_json(verdicts: Sequence[Verdict]) -> dict[str, Any]:
             "notes": remarks(verdict),
             "passed": verdict.passed,
             "more_needed": verdict.more_needed,
-            "checks": [{**asdict(check), "passed": check.passed, "result": check.result} for check in verdict.checks],
+            "overview": overview(verdict),
+            "next_steps": next_steps(verdict),
+            "checks": list(map(_check_to_json, verdict.checks)),
             "variants": list(map(asdict, verdict.variants)),
         }
         for verdict in verdicts
@@ -97,11 +54,16 @@ def to_json(verdicts: Sequence[Verdict]) -> dict[str, Any]:
     return json.loads(json.dumps(record, default=float), parse_constant=lambda _: None)  # JSON has no NaN.
 
 
+def _check_to_json(check: Check) -> dict[str, Any]:
+    derived = {key: getattr(check, key) for key in ("passed", "result", "figure", "reason")}
+    return asdict(check) | derived
+
+
 def write_reports(verdicts: Sequence[Verdict], folder: Path, disagreements: str) -> None:
-    """`disagreements` is the name of that page, for the reader to find it."""
+    """`disagreements` is the path of that page from the folder."""
     folder.mkdir(parents=True, exist_ok=True)
     record = to_json(verdicts)
-    page = _templates.get_template("parity.html").render(record, disagreements=printable(disagreements))
+    page = _templates.get_template("parity.html").render(record, disagreements=quote(os.fsencode(disagreements)))
     for name, data in zip(_FILES, (json.dumps(record, indent=1), _junit(verdicts), page), strict=True):
         write_atomically(folder / name, data.encode())
 
@@ -128,8 +90,10 @@ def _junit(verdicts: Sequence[Verdict]) -> str:
             for key, value in values.items():
                 if value is not None:
                     ElementTree.SubElement(properties, "property", name=key, value=f"{value:.6g}")
-            found = f"{check.value:.4g}" + ("" if check.high is None else f" (at most {check.high:.4g})")
-            message = printable(f"{found}, needs {check.bound}. {check.note}".strip())
+            found = check.figure + ("" if check.high is None else f" (at most {check.high:.4g})")
+            message = printable(
+                f"{found} on {check.measured_on}, needs {check.bound}. {check.note} {check.reason}".strip()
+            )
             ElementTree.SubElement(case, "system-out").text = message
             if not check.passed:
                 ElementTree.SubElement(case, "failure", message=message, type=check.result.lower())

@@ -1,7 +1,6 @@
 """What the gate found for one model."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ class Disagreement:
     """What a user would see differently, if anything."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Verdict:
     task: str
     pictures: int
@@ -48,9 +47,17 @@ class Verdict:
     changes: dict[str, Any] = field(default_factory=dict)
     """These and the disagreements are of the most compressed variant."""
     disagreements: list[Disagreement] = field(default_factory=list)
+    labelled: str = ""
+    """The pictures that the accuracies were measured on, in words."""
+    changed_limits: dict[str, float] = field(default_factory=dict)
+    release: str = ""
 
-    def add(self, precision: str, checks: Iterable[Check]) -> None:
-        self.checks += [replace(check, precision=precision) for check in checks]
+    @property
+    def agreement(self) -> Check | None:
+        """The check that says most plainly how well the most compressed variant agrees with the reference."""
+        name = f"{self.variants[-1].precision} against {self.reference}" if self.variants else None
+        own = [check for check in self.checks if check.comparison == name]
+        return next((check for check in own if check.trials is not None), own[0] if own else None)
 
     @property
     def int8_speed(self) -> float | None:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import array, inputs, operator
+from edge_export.convert.graphs import inputs, operator, sole_source
+from edge_export.int8.layers import is_conv
 
 
 @dataclass(frozen=True)
@@ -31,40 +31,22 @@ def span_of(start: ir.Value, carried: Callable[[ir.Node], list[ir.Value] | None]
                 span.tensors.extend({one: None for one in (*sources, *node.outputs) if one not in span.tensors})
             elif is_conv(node):
                 (span.writers if node is source else span.readers).append(node)
-            else:
+            elif node is source or (swish := swish_of(value)) is None or operator(swish) != "Mul":
                 return None
     return span
 
 
-def is_conv(node: ir.Node) -> bool:
-    """One on pictures, with a bias and with weights that are its own."""
-    is_whole = operator(node) == "Conv" and len(node.inputs) == 3 and array(node.inputs[2]) is not None
-    return is_whole and weight_of(node).ndim == 4 and len(inputs(node)[1].uses()) == 1
+def swish_of(value: ir.Value) -> ir.Node | None:
+    """The last step of a hard swish or of a SiLU, which is x × sigmoid(x), if that is all that reads the value."""
+    readers = {operator(node): node for node in value.consumers()}
+    if value.is_graph_output() or len(readers) != len(value.uses()):
+        return None
+    if readers.keys() == {"Sigmoid", "Mul"}:
+        gate = readers["Sigmoid"].outputs[0]
+        return readers["Mul"] if sole_source(gate) and gate in inputs(readers["Mul"]) else None
+    return readers["HardSwish"] if readers.keys() == {"HardSwish"} else None
 
 
-def is_depthwise(node: ir.Node) -> bool:
-    return is_conv(node) and weight_of(node).shape[1] == 1 < groups_of(node) == len(weight_of(node))
-
-
-def is_global_pool(node: ir.Node) -> bool:
-    """Or the mean over height and width that timm's networks take in its place."""
-    if operator(node) != "ReduceMean" or not node.attributes.get_int("keepdims", 1):
-        return operator(node) == "GlobalAveragePool"
-    axes = array(node.inputs[1]) if node.inputs[1:] else node.attributes.get_ints("axes")
-    return axes is not None and {axis % 4 for axis in axes} == {2, 3}
-
-
-def groups_of(conv: ir.Node) -> int:
-    return conv.attributes.get_int("group", 1)
-
-
-def channels_read(conv: ir.Node) -> int:
-    return weight_of(conv).shape[1] * groups_of(conv)
-
-
-def weight_of(conv: ir.Node) -> np.ndarray:
-    return np.asarray(array(conv.inputs[1]))
-
-
-def bias_of(conv: ir.Node) -> np.ndarray:
-    return np.asarray(array(conv.inputs[2]))
+def only_reader(value: ir.Value) -> ir.Node | None:
+    readers = value.consumers()
+    return readers[0] if sole_source(value) and readers[0].graph is value.graph else None

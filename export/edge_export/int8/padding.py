@@ -3,23 +3,25 @@
 ONNX Runtime's fast int8 kernel for them takes only multiples of 16 channels, and the other takes four times as long.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection
 
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import array, constant, inputs, name, operator
-from edge_export.int8.channels import Span, bias_of, groups_of, is_depthwise, is_global_pool, span_of, weight_of
+from edge_export.convert.graphs import array, constant, inputs, operator
+from edge_export.int8.channels import Span, span_of
+from edge_export.int8.layers import bias_of, groups_of, is_depthwise, layer_name, weight_of
 
 LANES = 16
-_BY_CHANNEL = ("Relu", "Clip", "HardSwish", "HardSigmoid", "Sigmoid", "Mul", "Add", "MaxPool")
+_BY_CHANNEL = ("Relu", "Clip", "HardSwish", "HardSigmoid", "Sigmoid", "Mul", "Add", "MaxPool", "GlobalAveragePool")
 
 
-def pad_channels(graph: ir.Graph, means: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Changes the graph, but not its answers. Returns each convolution's input `means`, lengthened to match."""
-    means = dict(means)
+def pad_channels(graph: ir.Graph, float_layers: Collection[str]) -> None:
+    """Changes the graph, but not its answers."""
     for node in graph:
-        if is_depthwise(node) and (extra := -groups_of(node) % LANES) and (span := _span(node)):
+        if not is_depthwise(node) or layer_name(node) in float_layers:
+            continue
+        if (extra := -groups_of(node) % LANES) and (span := _span(node)):
             spread = [one for value in span.tensors if (one := value.producer()) and is_depthwise(one)]
             for conv in span.writers + spread:
                 _lengthen(conv, extra, axis=0)
@@ -28,9 +30,6 @@ def pad_channels(graph: ir.Graph, means: Mapping[str, np.ndarray]) -> dict[str, 
                 conv.attributes["group"] = ir.AttrInt64("group", len(weight_of(conv)))
             for conv in span.readers:
                 _lengthen(conv, extra, axis=1)
-            for layer in {name(inputs(conv)[1]) for conv in span.readers + spread} & means.keys():
-                means[layer] = _longer(means[layer], extra)
-    return means
 
 
 def _lengthen(conv: ir.Node, extra: int, axis: int) -> None:
@@ -44,7 +43,7 @@ def _longer(values: np.ndarray, extra: int, axis: int = 0) -> np.ndarray:
 
 def _carried(node: ir.Node) -> list[ir.Value] | None:
     is_plain = operator(node) in _BY_CHANNEL and all(np.asarray(array(one)).size == 1 for one in node.inputs)
-    is_carrier = is_plain or is_depthwise(node) or is_global_pool(node)
+    is_carrier = is_plain or is_depthwise(node)
     return [one for one in inputs(node) if array(one) is None] if is_carrier else None
 
 

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import array, bounds, inputs, name, operator, sole_source
-from edge_export.int8.calibration import Ranges
+from edge_export.convert.graphs import array, bounds, by_name, inputs, name, operator, sole_source
+from edge_export.convert.model_io import NORMALISED, ModelIO
+from edge_export.int8.channels import only_reader, swish_of
+from edge_export.int8.layers import gives_the_answer, is_conv, is_large_matrix, layer_name
 
+# The least and the greatest value that each tensor's levels cover, by its name.
+Ranges = dict[str, tuple[float, float]]
 # These only pick and move values, so they run on the integers, and their results keep the grid.
 _CARRIERS = ("MaxPool", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Split", "Slice", "Gather", "Pad")
-_POOLS = ("AveragePool", "GlobalAveragePool", "ReduceMean")
 _GATES = ("Sigmoid", "HardSigmoid")
-# Hard swish is x × clip(x + 3, 0, 6) / 6, and never less than -0.375.
-HARD_SWISH_FLAT, HARD_SWISH_MIN = -3.0, -0.375
+# Hard swish is x × clip(x + 3, 0, 6) / 6. Further from 0 than the second, a sigmoid in 255 levels is 0 or 1.
+HARD_SWISH_FLAT, SIGMOID_FLAT = -3.0, 6.25
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,12 @@ class Grid:
 
 
 class Plan:
-    def __init__(self, graph: ir.Graph, ranges: Ranges, float_layers: Collection[str]) -> None:
+    def __init__(self, graph: ir.Graph, ranges: Ranges, float_layers: Collection[str], io: ModelIO) -> None:
         self._graph = graph
         self._ranges = {value: ranges[name(value)] for node in graph for value in node.outputs if name(value) in ranges}
-        self._narrow_ranges()
-        self.convs = {node for node in graph if self._can_be_int8(node) and name(inputs(node)[1]) not in float_layers}
+        self._ranges |= {node.outputs[0]: (0, 1) for node in graph if operator(node) in _GATES}
+        self.convs = {node for node in graph if self._can_be_int8(node) and layer_name(node) not in float_layers}
+        self.matrices = {node for node in graph if is_large_matrix(node) and layer_name(node) not in float_layers}
         ends = {end for node in self.convs for end in (inputs(node)[0], self._result(node))}
         self.grids = {value: Grid.spanning(*self._ranges[value]) for value in ends}
         self.carriers: dict[ir.Node, list[ir.Value]] = {}
@@ -51,42 +55,25 @@ class Plan:
         for node in graph:
             self._extend(node)
         self._make_sums_exact()
+        first = by_name(graph)[NORMALISED]
+        is_carried = any(reader in self.carriers for reader in first.consumers())
+        self.reads_pixels = io.pixels_are_quantized_input and first in self.grids and not is_carried
+        """Whether the pixels, as they are, are the levels of the first tensor."""
+        if self.reads_pixels:
+            self.grids[first] = Grid(np.float32(1 / io.std[0]), np.uint8(io.mean[0]))
+
+    def grids_by_name(self) -> dict[str, tuple[np.float32, np.uint8]]:
+        """The scale and the zero point of each tensor that is rounded."""
+        return {name(value): (grid.scale, grid.zero) for value, grid in self.grids.items()}
 
     def _can_be_int8(self, node: ir.Node) -> bool:
-        if operator(node) != "Conv" or len(node.inputs) != 3 or any(array(one) is None for one in node.inputs[1:]):
-            return False
-        is_calibrated = {node.inputs[0], self._result(node)} <= self._ranges.keys()
-        return is_calibrated and getattr(array(node.inputs[1]), "ndim", 0) == 4 and not gives_the_answer(node)
+        is_calibrated = is_conv(node) and {node.inputs[0], self._result(node)} <= self._ranges.keys()
+        return is_calibrated and not gives_the_answer(node)
 
     def _result(self, node: ir.Node) -> ir.Value:
         """The node's output, or that of a rectifier that alone reads it: a quantizer there does its work."""
-        output, readers = node.outputs[0], node.outputs[0].consumers()
-        is_rectified = len(readers) == 1 and readers[0].graph is self._graph and bounds(readers[0])
-        return readers[0].outputs[0] if is_rectified else output
-
-    def _narrow_ranges(self) -> None:
-        """To what each operator can give. PaddleSlim's ranges are symmetric, which would waste half the levels."""
-        known: dict[ir.Value, tuple[float, float]] = {}
-        for node in self._graph:
-            kind, output = operator(node), node.outputs[0]
-            data = inputs(node)[: None if kind in ("Mul", "Concat") else 1]
-            if limits := bounds(node):
-                known[output] = limits
-                if output not in self._ranges and data[0] in self._ranges:
-                    self._ranges[output] = self._ranges[data[0]]
-            elif kind in _GATES:
-                known[output] = self._ranges[output] = (0, 1)
-            elif kind == "HardSwish":
-                known[output] = (HARD_SWISH_MIN, np.inf)
-            elif kind in (*_CARRIERS, *_POOLS, "Concat") and kind != "Pad" and all(value in known for value in data):
-                known |= dict.fromkeys(node.outputs, (min(known[value][0] for value in data), np.inf))
-            elif kind == "Mul" and any(known.get(value) == (0, 1) for value in data):
-                known[output] = (min(0, *(known.get(value, (-np.inf,))[0] for value in data)), np.inf)
-            elif list(map(operator, output.consumers())) == ["HardSwish"]:
-                known[output] = (HARD_SWISH_FLAT, np.inf)
-        for value in known.keys() & self._ranges.keys():
-            low, high = np.clip(self._ranges[value], *known[value]).tolist()
-            self._ranges[value] = low, high
+        reader = only_reader(node.outputs[0])
+        return reader.outputs[0] if reader and bounds(reader) else node.outputs[0]
 
     def _extend(self, node: ir.Node) -> None:
         """What reads only quantized tensors gives one too, if an int8 kernel can compute it."""
@@ -160,15 +147,23 @@ class Plan:
         return value
 
 
-def gives_the_answer(layer: ir.Node) -> bool:
-    """Whether no other layer and no pooling follows, to average its rounding errors out."""
-    seen, waiting = set[ir.Node](), list(layer.successors())
-    while waiting:
-        if operator(node := waiting.pop()) in ("Conv", "MatMul", "Gemm", *_POOLS):
-            return False
-        waiting += set(node.successors()) - seen
-        seen.update(waiting)
-    return True
+def useful_range(value: ir.Value) -> tuple[float, float]:
+    """The range that a tensor can take, as far as its readers can tell its values apart."""
+    source = value.producer()
+    if source is not None and (limits := bounds(source)):
+        return limits
+    if source is not None and operator(source) in _GATES:
+        return 0, 1
+    if swish := swish_of(value):
+        return HARD_SWISH_FLAT if operator(swish) == "HardSwish" else -SIGMOID_FLAT, np.inf
+    if (reader := only_reader(value)) is None:
+        return -np.inf, np.inf
+    if operator(reader) == "HardSigmoid" and (slope := reader.attributes.get_float("alpha", 0.2)) > 0:
+        middle = reader.attributes.get_float("beta", 0.5)
+        return -middle / slope, (1 - middle) / slope
+    if operator(reader) == "Sigmoid":
+        return -SIGMOID_FLAT, SIGMOID_FLAT
+    return bounds(reader) or (-np.inf, np.inf)
 
 
 def _is_plain(node: ir.Node) -> bool:

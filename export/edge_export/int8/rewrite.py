@@ -5,71 +5,43 @@ between quantizers, and biases are on the wrong scale, so ONNX Runtime runs many
 the ranges, and writes the quantizers again where ONNX Runtime fuses them into int8 kernels.
 """
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import add, add_node, array, bounds, by_name, constant, inputs, name, operator, tidy
-from edge_export.convert.model_io import NORMALISED, PLANES, ModelIO
-from edge_export.int8.calibration import Ranges
-from edge_export.int8.channels import channels_read, is_conv, is_depthwise
-from edge_export.int8.padding import LANES, pad_channels
-from edge_export.int8.plan import HARD_SWISH_FLAT, Grid, Plan, gives_the_answer
-from edge_export.int8.stem import fold_normalisation
-from edge_export.int8.weights import quantize_conv, quantize_matrix
-from edge_train.models.cpu.matrices import quantize_matrices
+from edge_export.convert.graphs import add, add_node, bounds, by_name, constant, inputs, insert_after, operator, tidy
+from edge_export.convert.model_io import NORMALISED, PLANES
+from edge_export.int8.layers import channels_read, is_conv, is_matrix, layer_name
+from edge_export.int8.padding import LANES
+from edge_export.int8.plan import HARD_SWISH_FLAT, Grid, Plan
+from edge_export.int8.weights import RoundedLayer
+from edge_train.models.cpu.matrices import multiply_in_int8
 
 # An exact sum often lies midway between two levels, which x86 rounds to the even one and Arm away from zero.
 _NO_TIES = np.float32(1 + 2**-13)
-# From this many weights a matrix is worth running in int8. The last one's errors go straight into the answer.
-_LARGE_MATRIX, _LARGE_LAST_MATRIX = 16_000, 250_000
 
 
-def layers_of(model: ir.Model) -> list[str]:
-    """The convolutions and the large matrices, by their weights' names."""
-    return [name(inputs(node)[1]) for node in model.graph if operator(node) == "Conv" or _is_large_matrix(node)]
-
-
-def _is_large_matrix(node: ir.Node) -> bool:
-    if operator(node) != "MatMul" or (weight := array(node.inputs[1])) is None or weight.ndim != 2:
-        return False
-    return weight.size >= (_LARGE_LAST_MATRIX if gives_the_answer(node) else _LARGE_MATRIX)
-
-
-def rewrite(
-    wrapped: ir.Model,
-    ranges: Ranges,
-    io: ModelIO,
-    float_layers: Collection[str] = (),
-    means: Mapping[str, np.ndarray] | None = None,
-    limit_pairs: bool = True,
-) -> ir.Model:
-    """`wrapped` is a Calibrated graph inside its ModelIO. Without `limit_pairs`, sums saturate on some CPUs."""
-    model = wrapped.clone()
-    io, means = fold_normalisation(model.graph, io, means or {})
-    means = pad_channels(tidy(model).graph, means)
-    plan = Plan(model.graph, ranges, float_layers)
-    _Rewriter(model.graph, plan, means, limit_pairs).run(io)
-    quantize_matrices(tidy(model), but=float_layers)
-    return tidy(model)
+def rewrite(model: ir.Model, plan: Plan, layers: Mapping[str, RoundedLayer]) -> None:
+    """Turns the float graph that the plan was made for into the int8 one."""
+    matrices = {key: (layers[key].levels, layers[key].scales) for key in map(layer_name, plan.matrices)}
+    _Rewriter(model.graph, plan, layers).run()
+    multiply_in_int8(tidy(model), matrices)
+    tidy(model)
 
 
 class _Rewriter:
-    def __init__(self, graph: ir.Graph, plan: Plan, means: Mapping[str, np.ndarray], limit_pairs: bool) -> None:
-        self.graph, self.plan, self.grids, self.means = graph, plan, plan.grids, means
-        self.limit_pairs = limit_pairs
+    def __init__(self, graph: ir.Graph, plan: Plan, layers: Mapping[str, RoundedLayer]) -> None:
+        self.graph, self.plan, self.grids, self.layers = graph, plan, plan.grids, layers
         self.quantized: dict[ir.Value, ir.Value] = {}
 
-    def run(self, io: ModelIO) -> None:
+    def run(self) -> None:
         nodes, named = list(self.graph), by_name(self.graph)
-        first = named[NORMALISED]
-        if io.pixels_are_quantized_input and first in self.grids and not self.plan.carriers.keys() & first.consumers():
-            self.grids[first] = Grid(np.float32(1 / io.std[0]), np.uint8(io.mean[0]))
-            self.quantized[first] = named[PLANES]
+        if self.plan.reads_pixels:
+            self.quantized[named[NORMALISED]] = named[PLANES]
         for node in nodes:
-            self._quantize_weights(node)
+            if is_conv(node) or is_matrix(node):
+                self._set_weights(node, self.layers[layer_name(node)])
             if node in self.plan.carriers:
                 self._carry(node)
             elif node in self.plan.swishes:
@@ -137,17 +109,19 @@ class _Rewriter:
         levels = add(graph, "Cast", self.quantized[value], to=ir.DataType.FLOAT)
         return add(graph, "Mul", add(graph, "Sub", levels, np.float32(grid.zero)), grid.scale)
 
-    def _quantize_weights(self, node: ir.Node) -> None:
-        graph, arrays = self.graph, list[Any](map(array, node.inputs))
-        if node in self.plan.convs:
-            input_scale, (weight, bias) = self.grids[inputs(node)[0]].scale, arrays[1:]
-            limit_pairs = self.limit_pairs and not is_depthwise(node)  # Those widen first.
-            means = self.means.get(name(inputs(node)[1]))
-            weight, scale, bias = quantize_conv(weight, bias, input_scale, limit_pairs, means)
-            zeros = np.zeros(len(scale), "i1")
-            node.replace_input_with(1, add(graph, "DequantizeLinear", weight, scale, zeros, axis=0))
-            node.replace_input_with(2, add(graph, "DequantizeLinear", bias, scale * input_scale, axis=0))
-        elif operator(node) == "MatMul" and np.ndim(arrays[1]) == 2 and not _is_large_matrix(node):
-            # Stored as int8, run as float: it is a thousandth of the work.
-            weight, scale = quantize_matrix(arrays[1])
-            node.replace_input_with(1, add(graph, "Mul", add(graph, "Cast", weight, to=ir.DataType.FLOAT), scale))
+    def _set_weights(self, layer: ir.Node, rounded: RoundedLayer) -> None:
+        graph = self.graph
+        if layer in self.plan.convs:
+            zeros, step = np.zeros(len(rounded.scales), "i1"), rounded.scales * self.grids[inputs(layer)[0]].scale
+            bias = np.round(rounded.bias / step.astype(np.float64)).clip(-(2**30), 2**30).astype(np.int32)
+            layer.replace_input_with(1, add(graph, "DequantizeLinear", rounded.levels, rounded.scales, zeros, axis=0))
+            layer.replace_input_with(2, add(graph, "DequantizeLinear", bias, step, axis=0))
+            return
+        if is_conv(layer):
+            layer.replace_input_with(2, constant(graph, rounded.bias))
+        else:
+            insert_after(layer.outputs[0], "Add", rounded.bias)
+        if layer not in self.plan.matrices:
+            # Stored as int8 and run as float: ONNX Runtime works the product out once, when it loads the model.
+            levels = add(graph, "Cast", rounded.levels, to=ir.DataType.FLOAT)
+            layer.replace_input_with(1, add(graph, "Mul", levels, rounded.broadcast_scales))

@@ -1,35 +1,76 @@
-"""What a float graph's layers see of the calibration pictures."""
+"""What a float graph's tensors are like on the calibration pictures."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import add, by_name, inputs, name, operator, session_of, tidy
+from edge_export.convert.graphs import add, by_name, name, session_of, tidy
+from edge_runtime.parallel import available_cpus, ordered_map
+from edge_train.progress import progress
 
-# For each tensor, by its name: a row with each channel's least value, and one with its greatest.
-Extremes = dict[str, np.ndarray]
+Shapes = dict[str, tuple[int, ...]]
 
 
-def input_means(model: ir.Model, images: np.ndarray) -> dict[str, np.ndarray]:
-    """For each convolution, by its weight's name: the mean of each channel that it reads."""
+@dataclass(frozen=True)
+class Extremes:
+    """Of one tensor. Each array has a row with every channel's least value, and a row with its greatest."""
+
+    greatest: np.ndarray
+    """Over all the pictures."""
+    typical: np.ndarray
+    """The mean of the pictures' own."""
+    typical_peak: float
+    """The mean of each picture's greatest magnitude, in any channel."""
+    firing: np.ndarray
+    """For each channel, the share of its values that are above 0."""
+    pixels: int
+    pictures: int
+
+
+def headroom(found: Extremes) -> float:
+    """How far a range should reach past the greatest value seen, in distances between that and the typical one.
+
+    Clipping a few pixels of a large map costs less than coarser levels for all of them. In a pooled tensor one clipped
+    value is a whole channel, and fewer pictures have seen less of the tail.
+    """
+    return 0.6 - 0.1 * math.log(found.pixels) + 0.2 * math.log(128 / found.pictures)
+
+
+def float_shapes(model: ir.Model, picture: np.ndarray) -> Shapes:
+    """The shape of each float tensor that the graph computes for one picture."""
     probe = model.clone()
-    read = {name(inputs(node)[1]): inputs(node)[0] for node in probe.graph if operator(node) == "Conv"}
-    means = _values(probe, [add(probe.graph, "GlobalAveragePool", value) for value in read.values()], images)
-    return {layer: found.mean(axis=0) for layer, found in zip(read, means, strict=True)}
+    values = [value for value in by_name(probe.graph).values() if name(value)]
+    probe.graph.outputs[:] = values
+    found = session_of(probe).run(picture[None])
+    return {
+        name(value): tensor.shape
+        for value, tensor in zip(values, found, strict=True)
+        if isinstance(tensor, np.ndarray) and tensor.dtype == np.float32
+    }
 
 
-def channel_extremes(model: ir.Model, names: Iterable[str], images: np.ndarray) -> Extremes:
-    graph, keys = (probe := model.clone()).graph, sorted(set(names))
-    sides = [side for value in map(by_name(graph).__getitem__, keys) for side in (add(graph, "Neg", value), value)]
-    peaks = _values(probe, [add(graph, "GlobalMaxPool", side) for side in sides], images)
-    return {key: np.stack([-next(peaks).max(axis=0), next(peaks).max(axis=0)]) for key in keys}
-
-
-def _values(probe: ir.Model, pooled: list[ir.Value], images: np.ndarray) -> Iterator[np.ndarray]:
-    """For each tensor, a row of its channels for each picture."""
-    if pooled:
-        probe.graph.outputs[:] = pooled
-        session = session_of(tidy(probe))
-        for found in zip(*(session.run(image[None]) for image in images), strict=True):
-            yield np.concatenate(found).reshape(-1, found[0].shape[1])
+def channel_extremes(
+    model: ir.Model, names: Iterable[str], shapes: Shapes, pictures: np.ndarray
+) -> dict[str, Extremes]:
+    """Of the tensors named, which have four axes."""
+    probe, keys = model.clone(), list(names)
+    if not keys:
+        return {}
+    graph, values = probe.graph, by_name(probe.graph)
+    sides = [side for key in keys for side in (add(graph, "Neg", values[key]), values[key])]
+    signs = [add(graph, "Sign", add(graph, "Relu", values[key])) for key in keys]
+    graph.outputs[:] = [add(graph, "GlobalMaxPool", side) for side in sides]
+    graph.outputs.extend(add(graph, "GlobalAveragePool", sign) for sign in signs)
+    session = session_of(tidy(probe))
+    runs = ordered_map(session.run, pictures[:, None], available_cpus())
+    by_output = zip(*progress(runs, "Measuring activations", len(pictures)), strict=True)
+    peaks = [np.concatenate(found)[:, :, 0, 0] for found in by_output]
+    extremes = {}
+    for key, below, above, firing in zip(keys, peaks[:len(sides):2], peaks[1:len(sides):2], peaks[len(sides):], strict=True):
+        sides, signs = np.stack([below, above]), np.array([[-1], [1]], np.float32)
+        greatest, typical, peak = signs * sides.max(axis=1), signs * sides.mean(axis=1), sides.max(axis=(0, 2)).mean()
+        extremes[key] = Extremes(greatest, typical, float(peak), firing.mean(axis=0), math.prod(shapes[key][2:]), len(pictures))
+    return extremes

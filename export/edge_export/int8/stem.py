@@ -1,18 +1,16 @@
 """Letting the first convolution read the uint8 pixels as they are, whatever the model's normalisation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
 
-from edge_export.convert.graphs import add, array, by_name, constant, inputs, name, operator
+from edge_export.convert.graphs import add, array, by_name, constant, inputs, operator
 from edge_export.convert.model_io import NORMALISED, PLANES, ModelIO
 from edge_train.models.registry import PIXEL_MEAN, PIXEL_STD
 
-Means = Mapping[str, np.ndarray]
 
-
-def fold_normalisation(graph: ir.Graph, io: ModelIO, means: Means) -> tuple[ModelIO, Means]:
+def fold_normalisation(graph: ir.Graph, io: ModelIO) -> ModelIO:
     """Changes the graph to one with our own normalisation, which is a quantizer's, where that can be done.
 
     Otherwise normalising in float and rounding again would take a fifth of a MobileNet's time, and add noise.
@@ -20,11 +18,11 @@ def fold_normalisation(graph: ir.Graph, io: ModelIO, means: Means) -> tuple[Mode
     named = by_name(graph)
     x, planes, (conv, *others) = named[NORMALISED], named[PLANES], named[NORMALISED].consumers()
     if io.pixels_are_quantized_input or others or operator(conv) != "Conv" or len(conv.inputs) != 3:
-        return io, means
+        return io
     weight, bias = map(array, conv.inputs[1:])
     is_plain = conv.attributes.get_string("auto_pad", "NOTSET") in ("NOTSET", "VALID")
     if weight is None or bias is None or weight.shape[1] != 3 or not is_plain or min(io.mean) < 0:
-        return io, means
+        return io
 
     order = slice(None, None, -1 if io.bgr else 1)
     mean, std = (np.array(values, np.float32)[order, None, None] for values in (io.mean, io.std))
@@ -39,9 +37,7 @@ def fold_normalisation(graph: ir.Graph, io: ModelIO, means: Means) -> tuple[Mode
     levels = add(graph, "Sub", add(graph, "Cast", planes, to=ir.DataType.FLOAT), np.float32(PIXEL_MEAN))
     conv.replace_input_with(0, ours := add(graph, "Mul", levels, np.float32(1 / PIXEL_STD)))
     x.name, ours.name = "edge:replaced", NORMALISED
-    if (layer := name(inputs(conv)[1])) in means:
-        means = {**means, layer: (means[layer][order] - term.ravel()) / factor.ravel()}
-    return ModelIO(), means
+    return ModelIO()
 
 
 def _framed(graph: ir.Graph, pixels: ir.Value, pads: Sequence[int], colour: np.ndarray) -> ir.Value:

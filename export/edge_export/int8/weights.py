@@ -1,50 +1,65 @@
-"""Rounding weights to int8 so that every CPU computes the same sums."""
+"""Rounding a layer's weights to int8, so that the errors cancel in its output and every CPU computes the same sums."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from edge_train.models.cpu.matrices import PAIR_LIMIT, pair_sums, safe_scales
+from edge_train.models.cpu.matrices import PAIR_LIMIT, safe_scales
 
-_BIAS_LIMIT = 2**30
-
-
-def _rows(weight: np.ndarray) -> np.ndarray:
-    """Each output channel's weights, in the kernels' channels-last order."""
-    return weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)
+_BLOCK = 128
 
 
-def quantize_conv(
-    weight: np.ndarray, bias: np.ndarray, input_scale: np.float32, limit_pairs: bool, means: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """int8 weights, their scale per output channel, and the int32 bias in units of input scale × weight scale.
+@dataclass(frozen=True)
+class RoundedLayer:
+    levels: np.ndarray
+    """int8, in the shape of the float weights."""
+    scales: np.ndarray
+    """For each output channel, the weight that one level stands for."""
+    bias: np.ndarray
+    """In float. For a matrix, it is added to whatever bias the graph has."""
 
-    With the `means` of the input's channels, the bias makes up for what rounding adds to the mean output. That is
-    most of the error that rounding the weights causes.
+    @property
+    def broadcast_scales(self) -> np.ndarray:
+        return along_outputs(self.scales, self.levels.ndim)
+
+
+def along_outputs(scales: np.ndarray, axes: int) -> np.ndarray:
+    """Shaped for weights with that many axes. A convolution's outputs are its first axis, and a matrix's its last."""
+    return scales.reshape(-1, 1, 1, 1) if axes == 4 else scales
+
+
+def finest_scales(rows: np.ndarray, channels: int | None) -> np.ndarray:
+    """For each row of weights. With the number of input `channels`, no pair of neighbours can saturate."""
+    return (abs(rows).max(axis=1) / 127).clip(1e-12) if channels is None else safe_scales(rows, channels)
+
+
+def round_spreading_errors(exact: np.ndarray, covariance: np.ndarray, channels: int | None) -> np.ndarray:
+    """Rounds one input's weights at a time, and lets those that are left make up for the error (GPTQ).
+
+    `exact` is in levels, and has the axes group, input and output. `covariance` is that of each group's inputs, and
+    positive definite. With the number of input `channels`, neighbouring weights stay within the limit on pairs.
     """
-    scale = safe_scales(_rows(weight), weight.shape[1]) if limit_pairs else abs(weight).max(axis=(1, 2, 3)) / 127
-    # A dead channel has next to no weights, and its bias would overflow on their scale.
-    scale = np.maximum(scale, abs(bias) / input_scale / _BIAS_LIMIT).clip(1e-12).astype(np.float32)
-    rounded = _round_keeping_sums(weight / scale[:, None, None, None])
-    if limit_pairs:
-        unsafe = pair_sums(_rows(rounded), weight.shape[1]) > PAIR_LIMIT
-        rounded[unsafe] = np.round(weight / scale[:, None, None, None])[unsafe]
-    if means is not None:
-        errors = (rounded * scale[:, None, None, None] - weight).sum(axis=(2, 3))
-        groups = means.reshape(-1, 1, weight.shape[1])
-        bias = bias - (errors.reshape(len(groups), -1, weight.shape[1]) * groups).sum(axis=2).ravel()
-    return rounded.astype(np.int8), scale, np.round(bias / (scale * np.float64(input_scale))).astype(np.int32)
+    count = exact.shape[1]
+    order = np.argsort(np.einsum("gii->i", covariance), kind="stable")  # The liveliest input is rounded first.
+    factor = np.linalg.cholesky(covariance[:, order[:, None], order])
+    feedback = (factor / np.einsum("gii->gi", factor)[:, None, :]).astype(np.float32).transpose(0, 2, 1)
+    exact = exact.astype(np.float32)
+    levels, errors = np.zeros_like(exact), np.zeros_like(exact)
+    for end in range(count, 0, -_BLOCK):
+        start = max(0, end - _BLOCK)
+        wanted = exact[:, order[start:end]] - feedback[:, start:end, end:] @ errors[:, end:]
+        for at in reversed(range(start, end)):
+            recent = feedback[:, at : at + 1, at + 1 : end] @ errors[:, at + 1 : end]
+            level = np.round(wanted[:, at - start] - recent[:, 0]).clip(-127, 127)
+            for neighbour in _paired_with(order[at], count, channels):
+                level = level.clip(-PAIR_LIMIT - levels[:, neighbour], PAIR_LIMIT - levels[:, neighbour])
+            levels[:, order[at]] = level
+            errors[:, at] = level - exact[:, order[at]]
+    return levels.astype(np.int8)
 
 
-def _round_keeping_sums(exact: np.ndarray) -> np.ndarray:
-    """Round so that each kernel's errors cancel. Neighbouring pixels are alike, so their sum is what a layer feels."""
-    kernels = exact.reshape(*exact.shape[:2], -1)
-    rounded = np.round(kernels)
-    error = rounded - kernels
-    excess = np.round(error.sum(axis=2, keepdims=True))
-    rank = np.argsort(np.argsort(-error * np.sign(excess), axis=2), axis=2)
-    return (rounded - np.sign(excess) * (rank < abs(excess))).clip(-127, 127).reshape(exact.shape)
-
-
-def quantize_matrix(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """int8 weights of a fully connected layer, and their scale per column."""
-    scale = (abs(weight).max(axis=0) / 127).clip(1e-12).astype(np.float32)
-    return np.round(weight / scale).astype(np.int8), scale
+def _paired_with(position: int, count: int, channels: int | None) -> list[int]:
+    """The inputs whose products a kernel may add to this one's in 16 bits. See `pair_sums`."""
+    if channels is None:
+        return []
+    return [one for one in ((position - 1, position + 1) if channels % 4 else (position ^ 1,)) if 0 <= one < count]

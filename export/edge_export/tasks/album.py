@@ -53,7 +53,8 @@ class AlbumComparison(Comparison):
 
     def static_agreement(self, name: str, static: np.ndarray, onnx: np.ndarray, pictures: Pictures) -> Check:
         flipped, tagged = flips(self.pair(static, onnx, pictures))
-        return rate(name, "flipped tags", flipped.sum(), tagged.sum(), self.limits.static_tag_flips).as_measured()
+        hits, trials = (pictures.weights @ found.sum(axis=1) for found in (flipped, tagged))
+        return rate(name, "flipped tags", hits, trials, self.limits.static_tag_flips).as_measured()
 
     def against_constant(self, name: str, answers: np.ndarray, targets: np.ndarray | None) -> Check:
         model, constant = self.accuracy(answers, targets), self.accuracy(np.zeros_like(answers), targets)
@@ -105,9 +106,10 @@ class AlbumComparison(Comparison):
             )
             counts = {"tags": tagged, "flips": counted, "all_flips": every}
             row = {"label": pair.labels[at], "result": result, "log_odds_shift": shift.value}
+            row["too_few"] = flipping.too_few
             rows.append(
                 row
-                | {key: int(found[:, at].sum()) for key, found in counts.items()}
+                | {key: float(pictures.weights @ found[:, at]) for key, found in counts.items()}
                 | {"ap_before": old[at], "ap_after": new[at]}
             )
         return {"labels": rows}

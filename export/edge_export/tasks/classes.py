@@ -34,7 +34,8 @@ class ClassComparison(Comparison):
 
     def static_agreement(self, name: str, static: np.ndarray, onnx: np.ndarray, pictures: Pictures) -> Check:
         flipped = flips(self.pair(static, onnx, pictures))
-        return rate(name, "flipped top-1", flipped.sum(), len(flipped), self.limits.static_tag_flips).as_measured()
+        hits, trials = pictures.weights @ flipped, pictures.weights.sum()
+        return rate(name, "flipped top-1", hits, trials, self.limits.static_tag_flips).as_measured()
 
     def against_constant(self, name: str, answers: np.ndarray, targets: np.ndarray | None) -> Check:
         """By the mean of the labels' recalls, which does not depend on how common each is."""

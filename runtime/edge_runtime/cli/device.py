@@ -10,9 +10,10 @@ import click
 from edge_runtime.against import check_against
 from edge_runtime.analyzer import Analyzer
 from edge_runtime.cli.common import expand, with_analyzer
-from edge_runtime.console import FiniteRange, json_option, table
+from edge_runtime.console import FiniteRange, json_option, printable, table
 from edge_runtime.errors import EdgeError
 from edge_runtime.parity.checks import more_needed
+from edge_runtime.parity.limits import in_words
 from edge_runtime.tasks.age import AGE
 
 
@@ -31,15 +32,23 @@ def check(analyzer: Analyzer, against: Path | None, as_json: bool) -> None:
     analyzer.load(faces=analyzer.bundle.detector is not None and AGE.name in analyzer.bundle.models)
     tests = [analyzer.self_test(task) for task in analyzer.bundle.models]
     if as_json:
-        click.echo("\n".join(json.dumps({**asdict(test), "passed": test.passed}) for test in tests))
+        for test in tests:
+            model = analyzer.bundle.model(test.task)
+            about = {"release": model.release, "terms": model.terms, "changed_limits": model.changed_limits}
+            click.echo(json.dumps({**asdict(test), "passed": test.passed, **about}))
     else:
         rows = [(t.task, t.precision, f"{t.difference:.4f}", t.limit, "pass" if t.passed else "FAIL") for t in tests]
         click.echo(table([("model", "precision", "difference", "limit", "result"), *rows]))
+        for task, model in analyzer.bundle.models.items():
+            about = {"release": model.release, "terms": model.terms, "changed limits": in_words(model.changed_limits)}
+            for title, text in about.items():
+                if text:
+                    click.echo(printable(f"{task}, {title}: {text}"))
     checks, photos = check_against(analyzer, against) if against else ([], 0)
     if checks and as_json:
         click.echo("\n".join(json.dumps({**asdict(check), "passed": check.passed}) for check in checks))
     elif checks:
-        lines = [(c.measure, f"{c.value:.3g}", c.bound, c.result, c.note) for c in checks]
+        lines = [(c.measure, c.figure, c.bound, c.result, f"{c.note} {c.reason}".strip()) for c in checks]
         click.echo("\n" + table([("against the other device", "value", "limit", "result", ""), *lines]))
     elif against:
         raise EdgeError(f"{against}: has no score and no face to compare")

@@ -25,15 +25,30 @@ class Check:
     """With `low`, the confidence bounds on the value for such pictures at large. None if the value is exact."""
     growth: float = 1
     """How many times as many pictures would settle it, if the value stayed."""
+    hits: float | None = None
+    trials: float | None = None
+    """With `hits`, the counts that a rate is made of. Variants of one photo count as one."""
+    too_few: bool = False
+    """Whether the value is beyond the limit, but on so few trials that chance could explain it."""
+    unmeasurable: bool = False
+    """Whether these pictures cannot show a fault, whatever the value."""
+    measured_on: str = ""
+    """The pictures, in words."""
+    settled_by: str = ""
+    """Other evidence that passes it, where its own pictures leave it unsettled."""
+    remedy: str = ""
+    """What to do if it fails."""
 
     @property
     def failed(self) -> bool:
         """NaN fails either way."""
-        return not (self.value >= self.limit if self.is_minimum else self.value <= self.limit)
+        is_within = self.value >= self.limit if self.is_minimum else self.value <= self.limit
+        return not is_within and not self.too_few
 
     @property
     def passed(self) -> bool:
-        return not self.failed and (self.high is None or self.high <= self.limit)
+        is_sure = not self.unmeasurable and (self.high is None or self.high <= self.limit)
+        return not self.failed and (is_sure or bool(self.settled_by))
 
     @property
     def result(self) -> str:
@@ -43,9 +58,23 @@ class Check:
     def bound(self) -> str:
         return f"{'≥' if self.is_minimum else '≤'} {self.limit:g}"
 
+    @property
+    def figure(self) -> str:
+        """The value, and for a rate its counts."""
+        if self.hits is None or self.trials is None:
+            return f"{self.value:.3g}"
+        return f"{self.value:.3g} ({round(self.hits, 2):g} of {round(self.trials, 2):g})"
+
+    @property
+    def reason(self) -> str:
+        """Why it has its result, where the value and the limit do not say so."""
+        if self.settled_by:
+            return f"settled by {self.settled_by}"
+        return "too few to judge" if self.too_few else ""
+
     def as_measured(self) -> "Check":
         """Judged by its value alone."""
-        return replace(self, low=None, high=None, growth=1)
+        return replace(self, low=None, high=None, growth=1, unmeasurable=False)
 
 
 def rate_bounds(share: float, trials: float) -> tuple[float, float]:
@@ -62,9 +91,10 @@ def rate(comparison: str, measure: str, hits: float, trials: float, limit: float
     """One hit in a few trials is no verdict. It fails on a bound above the limit, or on enough trials to tell."""
     share = min(1, hits / trials) if trials else 0.0
     low, high = rate_bounds(share, trials)
-    value = share if low > limit else hits / max(trials, _FEWEST_TRIALS)
+    too_few = bool(low <= limit < share and hits <= limit * _FEWEST_TRIALS)
     growth = _growth(lambda times: rate_bounds(share, times * max(trials, 1))[1] <= limit)
-    return Check(comparison, measure, float(value), limit, note=note, low=low, high=high, growth=growth)
+    check = Check(comparison, measure, float(share), limit, note=note, low=low, high=high, growth=growth)
+    return replace(check, hits=float(hits), trials=float(trials), too_few=too_few)
 
 
 def mean(comparison: str, measure: str, values: np.ndarray, weights: np.ndarray, limit: float, note: str = "") -> Check:

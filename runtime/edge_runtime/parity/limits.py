@@ -40,10 +40,17 @@ class Limits:
 
     def for_pruning(self) -> "Limits":
         """A pruned model is trained anew, so single answers move further. Its accuracy has the same limits."""
-        wider = {
-            name.removeprefix("pruned_"): value for name, value in vars(self).items() if name.startswith("pruned_")
-        }
+        wider, changed = {}, self.changed
+        for name in (name.removeprefix("pruned_") for name in vars(self) if name.startswith("pruned_")):
+            wider[name] = getattr(self, f"pruned_{name}")
+            if name in changed and f"pruned_{name}" not in changed:  # A limit that the user gave is never widened.
+                wider[name] = min(wider[name], changed[name])
         return replace(self, **wider)
+
+    @property
+    def changed(self) -> dict[str, float]:
+        """The limits that are not at their defaults."""
+        return {one.name: getattr(self, one.name) for one in fields(self) if getattr(self, one.name) != one.default}
 
     def with_changes(self, changes: Mapping[str, float]) -> "Limits":
         names = [field.name for field in fields(self)]
@@ -53,3 +60,9 @@ class Limits:
             if not math.isfinite(value):
                 raise CallError(f"the limit {name} needs a number, as in {name}={getattr(self, name)}")
         return replace(self, **changes)
+
+
+def in_words(changed: Mapping[str, float]) -> str:
+    """Changed limits, each with its default."""
+    defaults = vars(Limits())
+    return ", ".join(f"{name}={value:g} (default {defaults.get(name, '?')})" for name, value in changed.items())

@@ -1,7 +1,7 @@
 """The multi-label tagger."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,9 +43,9 @@ class Album(Task[Tags]):
         yield max((shift for shift, _ in labels), key=_badness)
         flipped, tagged = flips(pair)
         hits, trials = (float(pair.weights @ found.sum(axis=1)) for found in (flipped, tagged))
-        yield rate(name, "flipped tags", hits, trials, limits.tag_flips, f"{flipped.sum()} of {tagged.sum()}")
+        yield rate(name, "flipped tags", hits, trials, limits.tag_flips)
         # A rare label's flips can refuse a model. What passes it is its log-odds.
-        yield max((flipping.as_measured() for _, flipping in labels), key=_badness)
+        yield max((flipping for _, flipping in labels), key=lambda one: (one.failed, one.low, one.value)).as_measured()
 
 
 def limits_of(pair: Pair) -> np.ndarray:
@@ -63,22 +63,23 @@ def label_checks(name: str, whole: Pair, column: int, limits: Limits) -> tuple[C
     label, one = whole.labels[column], slice(column, column + 1)
     pair = Pair(whole.before[:, one], whole.after[:, one], whole.weights, [label], whole.thresholds[one])
     flipped, tagged = (found[:, 0] for found in flips(pair))
-    hits, trials, note = pair.weights @ flipped, pair.weights @ tagged, f"{label}: {flipped.sum()} of {tagged.sum()}"
-    flipping = rate(name, "flipped tags, worst label", hits, trials, limits.worst_label_flips, note if hits else "")
+    hits, trials = pair.weights @ flipped, pair.weights @ tagged
+    flipping = rate(name, "flipped tags, worst label", hits, trials, limits.worst_label_flips, label if hits else "")
 
     before, after = (log_odds(scores[:, 0], _RESOLUTION) for scores in (pair.before, pair.after))
     # Where both scores are too near 0, or 1, for float32 to tell them apart, their being equal shows nothing.
     weights = pair.weights * ((before != after) | (abs(before) < log_odds(np.ones(1), _RESOLUTION)))
     measure, limit = "log-odds shift, worst label", limits.log_odds_shift
-    if weights.sum() < _FEWEST_SCORES and not flipping.passed:
-        note = f"{label} scores next to 0 on nearly all: it needs photos that show it"
-        return Check(name, measure, 0, limit, note=note, low=0, high=2 * limit, growth=2), flipping
-    weights = weights if weights.sum() >= _FEWEST_SCORES else pair.weights
-    return root_mean_square(name, measure, after - before, weights, limit, label), flipping
+    is_visible = weights.sum() >= _FEWEST_SCORES
+    shift = root_mean_square(name, measure, after - before, weights if is_visible else pair.weights, limit, label)
+    if is_visible or flipping.passed:
+        return shift, flipping
+    note = f"{label} scores next to 0 on nearly all: it needs photos that show it"
+    return replace(shift, note=note, low=None, high=None, growth=2, unmeasurable=True), flipping
 
 
-def _badness(check: Check) -> tuple[bool, float]:
-    return check.failed, check.value if check.failed or check.high is None else check.high
+def _badness(check: Check) -> tuple[bool, bool, float]:
+    return check.failed, not check.passed, check.value if check.failed or check.high is None else check.high
 
 
 ALBUM = Album()

@@ -48,5 +48,5 @@ class Task(ABC, Generic[Answer]):
     def agreement(self, name: str, pair: Pair, limits: Limits) -> list[Check]:
         """Where the answers are all but equal, rates need no more pictures."""
         distance, *rates = self.compare(name, pair, limits)
-        is_equal = (distance.high or 0) <= _ALL_BUT_EQUAL * distance.limit
+        is_equal = not distance.unmeasurable and (distance.high or 0) <= _ALL_BUT_EQUAL * distance.limit
         return [distance, *(check.as_measured() if is_equal else check for check in rates)]

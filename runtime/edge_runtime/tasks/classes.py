@@ -42,9 +42,10 @@ class Classes(Task[Choice]):
         worst = int(np.nan_to_num(pair.weights @ shifts**2, nan=np.inf).argmax())
         measure, limit = "log-probability shift, worst label", limits.log_odds_shift
         yield root_mean_square(name, measure, shifts[:, worst], pair.weights, limit, pair.labels[worst])
-        same = (pair.before.argmax(axis=1) == pair.after.argmax(axis=1)).mean()
+        same = np.average(pair.before.argmax(axis=1) == pair.after.argmax(axis=1), weights=pair.weights)
         hits, trials = float(pair.weights @ flips(pair)), float(pair.weights.sum())
-        yield rate(name, "flipped top-1", hits, trials, limits.top1_flips, f"{same:.1%} have the same label")
+        note = f"counting toss-ups too, {same:.1%} keep their label"
+        yield rate(name, "flipped top-1", hits, trials, limits.top1_flips, note)
 
 
 def flips(pair: Pair) -> np.ndarray:

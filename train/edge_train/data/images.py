@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from tqdm import tqdm
 
 from edge_runtime.console import printable
 from edge_runtime.errors import ImageError
@@ -26,6 +25,7 @@ from edge_train.data.samples import Sample
 from edge_train.data.tables import ListError, Problems
 from edge_train.models.face_detector import load_detector
 from edge_train.models.hub import DownloadError
+from edge_train.progress import progress
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Framing:
 
 def in_parallel(function: Callable[[Sample], T], samples: Sequence[Sample], title: str) -> Iterable[T]:
     results = ordered_map(function, samples, available_cpus())
-    return tqdm(results, title, len(samples), leave=False, unit="image", disable=None)
+    return progress(results, title, len(samples))
 
 
 def _checked(samples: Sequence[Sample], size: int, refuse: Callable[[Sample, str], None]) -> list[Sample]:

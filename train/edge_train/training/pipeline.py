@@ -149,9 +149,8 @@ class _Pipeline:
                 len(kept),
             )
             settings = self._settings(freeze_trunk=True)
-        if not settings.freeze_trunk:
-            model = model.uncalibrated()
-        return replace(job, start=model, settings=settings.settled(len(job.targets)), kept=tuple(kept.tolist()))
+        settings = settings.settled(len(job.targets))
+        return replace(job, start=model.uncalibrated(), settings=settings, kept=tuple(kept.tolist()))
 
     def _with_names(self, model: Checkpoint, splits: Splits, location: Path | None) -> tuple[Splits, np.ndarray]:
         hints = names.name_weights(model.architecture.record, location, splits.labels, self.request.labels)

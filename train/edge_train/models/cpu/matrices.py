@@ -2,7 +2,7 @@
 
 import itertools
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,25 +35,36 @@ def safe_scales(rows: np.ndarray, channels: int) -> np.ndarray:
 
 
 def quantize_matrices(model: ir.Model, but: Collection[str] = ()) -> None:
-    """Every product with a constant matrix, but for the matrices named."""
+    """Rounds each constant matrix to the nearest levels, but for those named, and multiplies by it in int8."""
+    rounded = {}
+    for weight in (node.inputs[1] for node in model.graph if node.op_type == "MatMul"):
+        if weight and weight.name and weight.const_value is not None and weight.name not in but:
+            matrix = weight.const_value.numpy()
+            if matrix.ndim == 2:
+                scales = safe_scales(matrix.T, len(matrix)).astype(np.float32)
+                rounded[weight.name] = np.round(matrix / scales).astype(np.int8), scales
+    multiply_in_int8(model, rounded)
+
+
+def multiply_in_int8(model: ir.Model, rounded: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
+    """`rounded` has the int8 levels and the columns' scales of each matrix, by its name."""
     numbers = itertools.count()  # Two products can share a matrix.
 
     def is_wanted(_context: Any, x: ir.Value, weight: ir.Value) -> bool:
-        return weight.const_value is not None and len(weight.const_value.shape) == 2 and weight.name not in but
+        return weight.name in rounded
 
     def in_int8(op: Any, x: ir.Value, weight: Any) -> ir.Value:
         def constant(array: Any, role: str) -> ir.Value:
             return op.initializer(ir.tensor(np.asarray(array)), name=f"{weight.name}.{role}.{next(numbers)}")
 
-        matrix = weight.const_value.numpy()
-        scales = safe_scales(matrix.T, len(matrix)).astype(np.float32)
+        matrix, scales = rounded[weight.name]
         # A few tokens are hundreds of times the size of the others, and on one scale would leave them no levels.
         is_input = model.opset_imports[""] >= _AXES_AS_INPUT
         last, axes = ([constant([-1], "axes")], {}) if is_input else ([], {"axes": [-1]})
         highest, lowest = op.ReduceMax(x, *last, **axes), op.ReduceMin(x, *last, **axes)
         size = op.Max(highest, op.Neg(lowest), constant(np.float32(1e-6), "least"))
         levels, scale, zero = op.DynamicQuantizeLinear(op.Div(x, size), _outputs=3)
-        product = op.MatMulInteger(levels, constant(np.round(matrix / scales).astype(np.int8), "int8"), zero)
+        product = op.MatMulInteger(levels, constant(matrix, "int8"), zero)
         return op.Mul(op.Mul(op.Cast(product, to=ir.DataType.FLOAT), op.Mul(scale, constant(scales, "scale"))), size)
 
     rewriter.RewriteRule(lambda op, x, weight: op.MatMul(x, weight), in_int8, is_wanted).apply_to_model(model)

@@ -1,0 +1,104 @@
+"""The gate's verdicts in words: for the terminal, and for the top of the report."""
+
+from collections.abc import Sequence
+
+from edge_export.gate.verdict import Verdict
+from edge_runtime.console import printable, table
+from edge_runtime.parity.checks import Check
+from edge_runtime.parity.limits import in_words
+
+# Two measurements of one model differ by about this much.
+_AS_FAST = 0.95
+
+
+def headline(verdicts: Sequence[Verdict]) -> str:
+    changed = {name: value for verdict in verdicts for name, value in verdict.changed_limits.items()}
+    limits = f", with changed limits: {in_words(changed)}" if changed else ""
+    if any(verdict.failed for verdict in verdicts):
+        return f"The gate FAILED{limits}."
+    if all(verdict.passed for verdict in verdicts):
+        return f"The gate passed{limits}."
+    return f"The gate has too little evidence{limits}."
+
+
+def next_steps(verdict: Verdict) -> list[str]:
+    """What to do about a model that has not passed."""
+    if verdict.passed:
+        return []
+    if not verdict.failed:
+        more = f"about {verdict.more_needed} more than its {verdict.photos} different photos"
+        return [f"The {verdict.task} model needs {more}. Pass them as --data: they need no labels."]
+    failed = [check for check in verdict.checks if check.failed]
+    # What is wrong with the float model is wrong with the compressed ones too, for the same cause.
+    causes = [check for check in failed if check.precision in ("", "float")] or failed
+    return list(dict.fromkeys(check.remedy or check.note for check in causes if check.remedy or check.note))
+
+
+def warnings(verdicts: Sequence[Verdict]) -> list[str]:
+    """What must be said before the verdict, since it may make the export pointless."""
+    return [
+        f"The int8 {v.task} model is SLOWER than float on this CPU, at {v.int8_speed:.2f}× its speed. "
+        "Measure both on the device: edge-run bench --precision float"
+        for v in verdicts
+        if v.int8_speed and v.int8_speed < _AS_FAST
+    ]
+
+
+def overview(verdict: Verdict) -> dict[str, str]:
+    """What decides whether a model can be shipped, under a word for each figure."""
+    if not verdict.variants:
+        return {}
+    first, last = verdict.variants[0], verdict.variants[-1]
+    rows = {"Size": f"{last.size / 1e6:.1f} MB in {last.precision}", "Speed": f"{last.latency_ms:.2f} ms a picture"}
+    if last is not first:
+        rows["Size"] += f", {last.size / first.size:.0%} of {first.precision}'s"
+        rows["Speed"] += f", {first.latency_ms / last.latency_ms:.2f}× {first.precision}'s speed"
+    if check := verdict.agreement:
+        label = f" ({check.note})" if check.note and check.trials is None else ""
+        rows["Agreement"] = f"{check.measure}{label} {check.figure}, on {check.measured_on}"
+    if verdict.accuracy is None or last.accuracy is None:
+        rows["Accuracy"] = "not measured: too few of the photos have labels"
+    else:
+        metric = verdict.metric.replace("mae", "MAE")
+        rows["Accuracy"] = (
+            f"{metric} {verdict.accuracy:.3f} before and {last.accuracy:.3f} after, on {verdict.labelled}"
+        )
+    return rows
+
+
+def remarks(verdict: Verdict) -> list[str]:
+    """Which form the int8 model got and why, what carried evidence has settled, and the verdict's own notes."""
+    recipe, lines = verdict.provenance.get("int8", {}), []
+    if form := recipe.get("form"):
+        reasons = f" Not taken, {'; and '.join(recipe['rejected'])}." if recipe["rejected"] else ""
+        lines.append(f"Form: {form}.{reasons}")
+    if settled := [check for check in verdict.checks if check.settled_by]:
+        measures = " and ".join(check.measure for check in settled)
+        lines.append(f"These photos are too few for {measures}. That is settled by {settled[0].settled_by}.")
+    return lines + verdict.notes
+
+
+def summary(verdicts: Sequence[Verdict], verbose: bool = False) -> str:
+    """A few lines for a model that passed, and only its misses for one that did not. `verbose` adds every check."""
+    lines = []
+    for verdict in verdicts:
+        state = "passed" if verdict.passed else "FAILED" if verdict.failed else "UNSETTLED"
+        details = []
+        if verdict.passed or verbose:
+            details += table(overview(verdict).items()).splitlines()
+        if shown := [check for check in verdict.checks if verbose or _is_a_cause(check, verdict)]:
+            header = ("comparison", "measure", "value", "at most", "limit", "on", "result", "")
+            details += table([header, *map(_row, shown)]).splitlines()
+        details += map(printable, remarks(verdict))
+        lines += [f"{verdict.task}: {state}", *(f"  {line}" for line in details)]
+    return "\n".join(lines)
+
+
+def _is_a_cause(check: Check, verdict: Verdict) -> bool:
+    return check.failed if verdict.failed else not check.passed
+
+
+def _row(check: Check) -> tuple[str, ...]:
+    bound = "" if check.high is None else f"{check.high:.3g}"
+    note = "; ".join(filter(None, (check.note, check.reason)))
+    return check.comparison, check.measure, check.figure, bound, check.bound, check.measured_on, check.result, note
