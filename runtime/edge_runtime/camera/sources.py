@@ -13,7 +13,10 @@ from edge_runtime.errors import EdgeError
 # The schemes, with the length at which FFmpeg cuts off USER:PASSWORD, in its percent-encoded form.
 _LONGEST_LOGIN = {"rtsp": 127, "rtsps": 127, "http": 1023, "https": 1023}
 _HOST = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::[0-9]+)?")
-_REMEDY = "Leave the password out of the address, and give it in EDGE_CAMERA_PASSWORD or --password-file"
+_REMEDY = (
+    "Percent-encode it (/ is %2F, ? is %3F, # is %23, [ is %5B, ] is %5D), "
+    "or leave it out of the address and give it in EDGE_CAMERA_PASSWORD or --password-file"
+)
 
 
 class SourceError(EdgeError):
@@ -49,9 +52,13 @@ class VideoSource:
         address = _split(text)
         host = address.netloc.rpartition("@")[2]
         rest = text[len(f"{address.scheme}://{address.netloc}") :]
-        # An @ after the host may be the end of a password that has a /, ? or # in it.
-        if "@" in rest and (address.password is not None or not rest.startswith("/")):
-            raise SourceError(f"the address has an @ after its host, so it is unclear which is the host. {_REMEDY}")
+        # An @ after the host may end a login that has a /, ? or # in it. What looks like a port then starts a password.
+        may_be_a_login = not password and ":" in text.partition("://")[2].rpartition("@")[0]
+        if "@" in rest and (may_be_a_login or address.password is not None or not rest.startswith("/")):
+            raise SourceError(
+                "the address has an @ after its host, so it is unclear which is the host. "
+                f"Write an @ in a path as %40. Is it the end of a password? {_REMEDY}"
+            )
         if password and not address.username:
             raise SourceError("a password needs a user in the address, as in rtsp://USER@HOST/stream")
         user = unquote_to_bytes(address.username or "")

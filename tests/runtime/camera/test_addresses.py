@@ -18,7 +18,10 @@ from edge_runtime.camera.sources import SourceError, VideoSource
         ("rtsp://me@[::1]/a", "100%", "rtsp://me:100%25@[::1]/a"),
         ("rtsp://me@cam/user=me@home", "p/w", "rtsp://me:p%2Fw@cam/user=me@home"),
         ("rtsp://me@home.example:%ff@cam/a", None, "rtsp://me%40home.example:%FF@cam/a"),
-        ("http://cam:8080/a@b", None, "http://cam:8080/a@b"),
+        ("rtsp://me@cam:554/user=me@home", "pw", "rtsp://me:pw@cam:554/user=me@home"),
+        ("rtsp://admin:1234%2F5@cam", None, "rtsp://admin:1234%2F5@cam"),
+        ("http://cam/a@b", None, "http://cam/a@b"),
+        ("http://cam:8080/a%40b", None, "http://cam:8080/a%40b"),
     ],
 )
 def test_addresses(text, password, target):
@@ -44,13 +47,17 @@ def test_a_password_is_never_shown(template, before, after):
         "rtsp://admin:pw@cam.example/user=me@other.example",
         "rtsp://admin:pw@cam.example?user=me@other.example/a",
         "rtsp://admin:p/w@cam.example/a",
+        "rtsp://admin:1234/5@cam",
+        "rtsp://me@home.example:1234/5@cam/a",
+        "rtsp://office/admin:pw@cam/a",
+        "http://cam:8080/a@b",
         "rtsp://admin:12#w@cam.example/a",
         "rtsp://admin:p@ss#w/rd@cam.example/a",
         "rtsp://admin:pw@cam.exam\tple/a",
     ],
 )
 def test_an_address_that_can_be_read_in_two_ways_is_refused(text):
-    with pytest.raises(SourceError, match="EDGE_CAMERA_PASSWORD"):
+    with pytest.raises(SourceError, match=r"Percent-encode.*%2F.*EDGE_CAMERA_PASSWORD"):
         VideoSource.parse(text)
 
 
@@ -59,10 +66,11 @@ def test_a_password_goes_to_its_own_host_or_nowhere(password, pieces):
     path = "".join(pieces)
     given_apart = urlsplit(VideoSource.parse(f"rtsp://me@cam.example/{path}", password).target)
     assert (given_apart.hostname, unquote(given_apart.password)) == ("cam.example", password)
-    for written in (f"a{password}", quote(f"a{password}", safe="")):
-        with contextlib.suppress(SourceError):
-            target = urlsplit(VideoSource.parse(f"rtsp://me:{written}@cam.example/{path}").target)
-            assert (target.hostname, unquote(target.password)) == ("cam.example", f"a{password}")
+    for secret in (f"a{password}", f"1{password}"):
+        for written in (secret, quote(secret, safe="")):
+            with contextlib.suppress(SourceError):
+                target = urlsplit(VideoSource.parse(f"rtsp://me:{written}@cam.example/{path}").target)
+                assert (target.hostname, unquote(target.password)) == ("cam.example", secret)
 
 
 @pytest.mark.parametrize(("scheme", "longest"), [("rtsp", 127), ("http", 1023)])
