@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edge_export.foreign.description import PRESETS, fraction, triple
-from edge_export.foreign.locating import model_file
 from edge_export.foreign.missing import Incomplete, Missing
 from edge_runtime.console import FiniteRange, options
 from edge_runtime.errors import CallError
@@ -60,6 +59,7 @@ describing_options = options(*_OPTIONS.values())
 
 def named_originals(names: Sequence[str], chosen: dict[str, Any], lacks_pictures: bool = False) -> "list[Original]":
     """The models that a command names. Takes the options that describe a foreign model out of `chosen`."""
+    from edge_export.foreign.locating import model_file
     from edge_export.foreign.models import Imported
     from edge_export.foreign.reading import imported
     from edge_export.sources import original_of
