@@ -51,7 +51,8 @@ def _printable_errors() -> Iterator[None]:
     try:
         yield
     except click.ClickException as error:
-        error.message = "\n".join(map(printable, error.message.split("\n")))  # type: ignore[misc]
+        if not isinstance(error.__cause__, EdgeError):  # Ours are printable already, and can have several lines.
+            error.message = printable(error.message)  # type: ignore[misc]
         raise
 
 
@@ -79,15 +80,14 @@ def user_errors() -> Iterator[None]:
     with _printable_errors():
         try:
             yield
-        except CallError as error:
-            raise click.UsageError(str(error)) from error
         except EdgeError as error:
-            raise click.ClickException(str(error)) from error
+            kind = click.UsageError if isinstance(error, CallError) else click.ClickException
+            raise kind("\n".join(printable(str(line)) for line in error.args)) from error
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-            raise click.ClickException(printable(message)) from error
+            raise click.ClickException(message) from error
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -2,7 +2,13 @@
 
 
 class EdgeError(Exception):
-    """Base class. Commands print these without a traceback."""
+    """Base class. Commands print these without a traceback.
+
+    Each argument is one line. A line break inside one, as a file's name can have, is shown and not obeyed.
+    """
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.args))
 
 
 class CallError(EdgeError):

@@ -10,7 +10,7 @@ from edge_runtime import console
 from edge_runtime.errors import CallError, EdgeError
 from support.commands import run
 
-NAME, SHOWN = "a\x1b]0;title\x07\x9b2J\r.jpg", r"a\x1b]0;title\x07\x9b2J\r.jpg"
+NAME, SHOWN = "a\x1b]0;title\x07\x9b2J\r\n.jpg", r"a\x1b]0;title\x07\x9b2J\r\n.jpg"
 
 
 @pytest.fixture(autouse=True)
@@ -34,12 +34,11 @@ def test_errors_and_log_lines_show_control_characters(error):
 
 def test_a_message_keeps_its_own_lines():
     with pytest.raises(click.ClickException, match=r"^2 problems:\none\ntwo$"), console.user_errors():
-        raise EdgeError("2 problems:\none\ntwo")
+        raise EdgeError("2 problems:", "one", "two")
 
 
 def test_clicks_own_errors_show_them_too():
-    group = console.Group(commands=[click.Command("check")])
-    assert SHOWN in CliRunner().invoke(group, ["check", NAME], color=True).stderr
+    assert SHOWN in run("edge-run", "check", NAME, status=2).stderr
 
 
 def test_a_command_shows_a_files_name_as_text():
@@ -49,4 +48,10 @@ def test_a_command_shows_a_files_name_as_text():
 @pytest.mark.parametrize("number", ["nan", "inf"])
 def test_bench_needs_a_finite_time(bundle, number):
     done = run("edge-run", "bench", "--bundle", bundle, "--seconds", number, status=2, timeout=30)
+    assert "not a finite number" in done.stderr
+
+
+@pytest.mark.parametrize(("option", "number"), [("--min-score", "nan"), ("--min-age", "inf"), ("--max-age", "nan")])
+def test_search_needs_finite_numbers(tmp_path, option, number):
+    done = run("edge-run", "search", "--index", tmp_path / "index.db", "--tag", "Red", option, number, status=2)
     assert "not a finite number" in done.stderr

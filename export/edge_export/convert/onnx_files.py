@@ -87,7 +87,8 @@ def load_onnx(path: Path) -> ir.Model:
     except EdgeError:
         raise
     except Exception as error:  # Protobuf's and ONNX's share no base class.
-        raise EdgeError(f"{path}: not a readable ONNX model ({str(error).strip()[:300]})") from error
+        reason = " ".join(str(error).split())[:300]
+        raise EdgeError(f"{path}: not a readable ONNX model ({reason})") from error
     passes.RemoveInitializersFromInputsPass()(model)
     if (count := len(model.graph.inputs)) != 1:
         raise EdgeError(f"{path}: a classifier has one input, not {count}")

@@ -67,7 +67,7 @@ def _refuse_other_paddle_files(files: list[Path]) -> None:
             quoted = {
                 key: shlex.quote(str(part)) for key, part in (parts | {"onnx": file.with_suffix(".onnx")}).items()
             }
-            raise EdgeError(_PADDLE_3.format(path=program, **quoted))
+            raise EdgeError(*(line.format(path=program, **quoted) for line in _PADDLE_3.splitlines()))
     if weights := next((file for file in files if file.suffix == ".pdparams"), None):
-        stem = shlex.quote(str(weights.with_suffix("")))
-        raise EdgeError(_WEIGHTS_ALONE.format(path=weights, stem=stem, text=str(weights)))
+        stem, lines = shlex.quote(str(weights.with_suffix(""))), _WEIGHTS_ALONE.splitlines()
+        raise EdgeError(*(line.format(path=weights, stem=stem, text=str(weights)) for line in lines))

@@ -29,4 +29,4 @@ class Incomplete(CallError):
             f"The values below are guesses. Correct them, and {'run' if command else 'add'}:",
             f"  {shlex.join([*command[:end], *guesses, *command[end:]])}",
         ]
-        super().__init__("\n".join(lines))
+        super().__init__(*lines)

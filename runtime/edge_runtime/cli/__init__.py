@@ -4,6 +4,8 @@ from pkgutil import resolve_name
 
 import click
 
+from edge_runtime import console
+
 _MODULES = {
     **dict.fromkeys(("tag", "age", "classify"), "photos"),
     **dict.fromkeys(("check", "bench"), "device"),
@@ -13,7 +15,7 @@ _MODULES = {
 }
 
 
-class _Commands(click.Group):
+class _Commands(console.Group):
     """Each is imported when it is called: a search should not wait for the picture libraries."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:

@@ -10,7 +10,8 @@ import click
 import orjson
 
 from edge_runtime import library
-from edge_runtime.console import json_option, printable, user_errors
+from edge_runtime.console import FiniteRange, json_option, printable, user_errors
+from edge_runtime.errors import CallError
 
 index_option = click.option("--index", required=True, type=click.Path(dir_okay=False), metavar="FILE")
 
@@ -20,13 +21,13 @@ index_option = click.option("--index", required=True, type=click.Path(dir_okay=F
 @click.option("--tag", "all_tags", multiple=True, metavar="LABEL", help="Has this tag. Repeat for several.")
 @click.option("--any", "any_tags", multiple=True, metavar="LABEL", help="Has at least one of these tags.")
 @click.option("--not", "not_tags", multiple=True, metavar="LABEL", help="Has none of these tags.")
-@click.option("--min-score", type=click.FloatRange(0, 1), help="In place of the thresholds of --tag and --any.")
+@click.option("--min-score", type=FiniteRange(0, 1), help="In place of the thresholds of --tag and --any.")
 @click.option("--name", metavar="WORDS", help="Has these words in its file's or its folders' names.")
 @click.option("--folder", type=click.Path(), metavar="DIR", help="Is below this folder.")
 @click.option("--since", metavar="DATE", help="Taken in or after YYYY, YYYY-MM or YYYY-MM-DD.")
 @click.option("--until", metavar="DATE", help="Taken in or before it.")
-@click.option("--min-age", type=click.FloatRange(0), help="Has a face at least this old,")
-@click.option("--max-age", type=click.FloatRange(0), help="and at most this old.")
+@click.option("--min-age", type=FiniteRange(0), help="Has a face at least this old,")
+@click.option("--max-age", type=FiniteRange(0), help="and at most this old.")
 @click.option("--failed", is_flag=True, help="List the files that could not be read, with the reasons.")
 @click.option("--print0", "-0", is_flag=True, help="Print only paths, for xargs -0.")
 @json_option
@@ -38,7 +39,7 @@ def search(index: str, print0: bool, as_json: bool, **parts: Any) -> None:
     try:
         query = library.Query(**parts)
     except library.LibraryError as error:
-        raise click.UsageError(str(error)) from error
+        raise CallError(*error.args) from error
     photos = library.search(index, query)
     # With PYTHONUNBUFFERED, as in many containers, each write is a system call. Larger pieces would each map memory.
     while some := list(islice(photos, 16)):
