@@ -1,12 +1,14 @@
 import importlib.util
 import os
+from dataclasses import replace
 
 import onnxruntime
 import pytest
 from PIL import Image
 
+from edge_runtime.bundle import Bundle
 from support import clips
-from support.colour_bundle import photo
+from support.colour_bundle import make_bundle, photo
 from support.commands import json_lines, run
 
 
@@ -47,6 +49,29 @@ def test_a_video_is_told_which_commands_take_it(bundle, tmp_path):
         assert len(rows) == len(kinds)
         for row in rows:
             assert all(words in row["error"] for words in ("is a video", "edge-run scan", "edge-run watch")), row
+
+
+def test_a_folder_of_videos_is_told_which_command_takes_it(bundle, tmp_path):
+    assert "no pictures" in run("edge-run", "tag", tmp_path, "--bundle", bundle).stderr
+    clips.plain(tmp_path / "a.mp4", "176x144", frames=2)
+    assert "`edge-run scan` takes a folder" in run("edge-run", "tag", tmp_path, "--bundle", bundle).stderr
+    photo(tmp_path / "a.jpg", "red")
+    assert "scan" not in run("edge-run", "tag", tmp_path, "--bundle", bundle).stderr
+
+
+def test_check_shows_the_release_the_terms_and_the_changed_limits(tmp_path):
+    about = {"release": "2.1", "terms": "For research only.", "changed_limits": {"tag_flips": 0.5}}
+    models = Bundle.open(folder := make_bundle(tmp_path / "bundle")).models
+    (folder / "manifest.json").unlink()
+    Bundle.seal(folder, {**models, "album": replace(models["album"], **about)}, None, {}, ["report"])
+    assert run("edge-run", "check", "--bundle", folder).stdout.splitlines()[3:] == [
+        "album, release: 2.1",
+        "album, terms: For research only.",
+        "album, changed limits: tag_flips=0.5 (default 0.06)",
+    ]
+    rows = {row["task"]: row for row in json_lines("edge-run", "check", "--bundle", folder)}
+    assert {key: rows["album"][key] for key in about} == about
+    assert not any(rows["age"][key] for key in about)
 
 
 def test_wrong_calls_and_missing_parts(bundle, tmp_path):

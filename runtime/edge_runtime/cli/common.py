@@ -11,6 +11,7 @@ from edge_runtime.analyzer import Analyzer
 from edge_runtime.bundle import PRECISIONS
 from edge_runtime.console import options, printable, user_errors
 from edge_runtime.files import is_image_name, needs_the_extra, walk
+from edge_runtime.library.videos import is_video_name
 from edge_runtime.memory import keep_freed_memory
 from edge_runtime.pictures.extra_formats import REMEDY
 from edge_runtime.sessions import DEVICES, provider_of
@@ -68,15 +69,19 @@ def expand(paths: Iterable[str]) -> Iterator[str]:
             yield path
             continue
         unreadable: list[OSError] = []
-        count = skipped = 0
+        count = skipped = videos = 0
         for entry in (entry for _, files in walk(path, unreadable.append) for entry in files):
             if is_image_name(entry.name):
                 count += 1
                 yield entry.path
             else:
                 skipped += needs_the_extra(entry.name)
+                videos += is_video_name(entry.name)
         yield from (error.filename for error in unreadable)
         if skipped:
             click.echo(printable(f"{path}: skipped {skipped} JPEG XL or RAW files, which need {REMEDY}"), err=True)
-        elif not count:
+        if videos and not count:
+            remedy = "`edge-run scan` takes a folder of them, and `edge-run watch` one"
+            click.echo(printable(f"{path}: has videos, which are not pictures: {remedy}"), err=True)
+        elif not (count or skipped):
             click.echo(printable(f"{path}: no pictures in this folder"), err=True)
