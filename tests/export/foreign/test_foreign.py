@@ -44,7 +44,8 @@ def test_a_paddleclas_folder_needs_no_option_and_every_convolution_is_int8(photo
     (small.saved(model, tmp_path / "model", [1, 3, 20, 20]) / "inference.yml").write_text(PADDLECLAS)
     arguments = [tmp_path / "model", "--quantize", "int8", "--data", photos, "--out", tmp_path / "out", "--json"]
     (verdict,) = json.loads(run("edge-export", *arguments).stdout)["models"]
-    assert (verdict["int8_layers"], verdict["float_layers"]) == (9, 0)
+    # Nine convolutions, and one for the gate of each hard swish.
+    assert (verdict["int8_layers"], verdict["float_layers"]) == (11, 0)
     (row,) = json_lines("edge-run", "classify", photos / "0.jpg", "--bundle", tmp_path / "out", "--precision", "float")
     assert list(row["scores"]) == ["crane (0)", "no", "Crane (2)"]
     assert list(row["scores"].values()) == pytest.approx(expected_scores(model, photos / "0.jpg"), abs=1e-4)
