@@ -23,7 +23,7 @@ from edge_export.gate.pictures import Pictures
 from edge_export.gate.samples import generated_pixels
 from edge_export.int8.accuracy_control import Outcome, form_of, search
 from edge_export.int8.quantize import Candidate, FloatGraph, QuantConfig, quantize
-from edge_export.int8.ranges import RangeSource, restore_weights, without_quantizers
+from edge_export.int8.ranges import RangeSource, kept_ranges, restore_weights, without_quantizers
 from edge_export.int8.stored import restored
 from edge_export.sources import Floats, Original, Trained
 from edge_runtime.analyzer import Analyzer
@@ -123,11 +123,15 @@ def transformer_to_int8(model: Original, graph: ir.Model) -> Int8Model:
 
 
 def calibrated(model: Original, floats: Floats, samples: list[Sample], folder: Path) -> Calibration:
-    """By PaddleSlim, wherever there is a static model that it can read."""
+    """A quantized model keeps its ranges. PaddleSlim calibrates any other that has a static form which it can read."""
     pixels = all_pixels(samples, model.preprocessing)
     pictures = np.concatenate([pixels, pixels[:, :, ::-1]])[: max(_AMPLE_PICTURES, len(pixels))]
     source, static = RangeSource("ONNX Runtime", floats.graph), None
-    if floats.static:
+    if model.quantization:
+        if model.quantization.peaks:
+            source = kept_ranges(floats.graph, model.quantization.peaks)
+        static = model.quantization.static if floats.static else None
+    elif floats.static:
         images = model.io.inputs(pixels[:_PADDLESLIM_PICTURES])
         try:
             quantized = floats.static.quantized(folder, images)

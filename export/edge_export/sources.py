@@ -29,6 +29,16 @@ from edge_train.tasks.base import Task, Thresholds
 Batches = Iterator[np.ndarray]
 
 
+@dataclass(frozen=True)
+class Quantization:
+    """What a model that was quantized elsewhere brings to its int8 form."""
+
+    peaks: dict[str, float]
+    """The greatest magnitude of each activation that it rounds, by that tensor's name in the float graph."""
+    static: StaticModel
+    """The quantized model itself."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reference(ABC):
     task: Task
@@ -47,6 +57,15 @@ class Reference(ABC):
     @abstractmethod
     def predict(self, batches: Batches) -> np.ndarray:
         """Probabilities for batches of uint8 NHWC pixels."""
+
+    @property
+    def quantization(self) -> Quantization | None:
+        """None unless it came quantized."""
+        return None
+
+    def in_float(self) -> "Reference":
+        """The model that its float forms must equal: itself, without its quantizers if it has any."""
+        return self
 
     def to_onnx(self, wrapped: ir.Model) -> bytes:
         return serialize(

@@ -63,7 +63,8 @@ class StaticModel:
         return copy
 
     @contextlib.contextmanager
-    def _loaded(self) -> Iterator[tuple[Any, Any, list[str], list[Any]]]:
+    def loaded(self) -> Iterator[tuple[Any, Any, list[str], list[Any]]]:
+        """An executor, the program, its inputs' names and its outputs. Paddle's global scope has its weights."""
         with _static_mode() as executor:
             try:
                 yield executor, *paddle.static.load_inference_model(str(self.prefix), executor)
@@ -87,7 +88,7 @@ class StaticModel:
 
     def signature(self) -> tuple[list[int], list[str]]:
         """The input's shape, and the operators."""
-        with self._loaded() as (_, program, feeds, fetches):
+        with self.loaded() as (_, program, feeds, fetches):
             if len(feeds) != 1 or len(fetches) != 1:
                 raise StaticModelError(
                     f"a classifier has one input and one output, not {len(feeds)} and {len(fetches)}"
@@ -97,14 +98,14 @@ class StaticModel:
 
     def run(self, batches: Iterator[np.ndarray]) -> np.ndarray:
         """By Paddle's plain executor, which simulates int8 the same way on every CPU."""
-        with self._loaded() as (executor, program, feeds, fetches):
+        with self.loaded() as (executor, program, feeds, fetches):
             if program.global_block().var(feeds[0]).shape[0] == 1:
                 batches = (one[None] for batch in batches for one in batch)
             return np.concatenate([executor.run(program, {feeds[0]: batch}, fetches)[0] for batch in batches])
 
     def quantized(self, folder: Path, images: np.ndarray) -> "StaticModel":
         """PaddleSlim's post-training int8. Each range is the mean of the pictures' greatest magnitudes."""
-        with self._loaded() as (_, program, feeds, _fetches):
+        with self.loaded() as (_, program, feeds, _fetches):
             name, batch = feeds[0], 1 if program.global_block().var(feeds[0]).shape[0] == 1 else 4
         shown = _Images(images)
         with _static_mode() as executor:
@@ -133,11 +134,11 @@ class StaticModel:
 
     def activation_ranges(self) -> dict[str, float]:
         """Of an int8 model: the largest magnitude that each activation can take."""
-        with self._loaded() as (_, program, _feeds, _fetches):
+        with self.loaded() as (_, program, _feeds, _fetches):
             return {name: float(np.array(tensor).item()) for name, tensor in _range_tensors(program).items()}
 
     def set_activation_ranges(self, ranges: dict[str, float]) -> None:
-        with self._loaded() as (executor, program, feeds, fetches):
+        with self.loaded() as (executor, program, feeds, fetches):
             for name, tensor in _range_tensors(program).items():
                 if name not in ranges:
                     raise StaticModelError(f"the checkpoint has no activation range for {name}: pass --calibration")

@@ -14,7 +14,7 @@ from edge_export.convert.static import StaticModel
 from edge_export.foreign.description import Shape
 from edge_export.foreign.inputs import InputFormat
 from edge_export.foreign.outputs import OutputKind, output_kind
-from edge_export.sources import Batches, Original
+from edge_export.sources import Batches, Original, Quantization
 from edge_runtime.parallel import available_cpus, ordered_map
 from edge_runtime.sessions import Session
 
@@ -59,7 +59,9 @@ class Foreign:
     one_at_a_time: bool
     source: str
     scratch: TemporaryDirectory[str]
-    """It holds the static model."""
+    """It holds the static models."""
+    quantization: Quantization | None = None
+    """Of a file that is quantized. All the other fields are then of the float model inside it."""
 
     @classmethod
     def tried(
@@ -151,12 +153,22 @@ class Imported(Original):
 
     def predict(self, batches: Batches) -> np.ndarray:
         """By the framework that the file is for."""
-        rows = self.model.original.rows(map(self.io.inputs, batches), self.model.outputs)
+        runner = self.model.original
+        if self.quantization:
+            runner = replace(runner, model=self.quantization.static)
+        rows = runner.rows(map(self.io.inputs, batches), self.model.outputs)
         probabilities = self.io.probabilities(rows, self.task)
         if not self.class_threshold:
             return probabilities
         weighted = probabilities * _class_weights(self.class_threshold)
         return weighted / weighted.sum(axis=1, keepdims=True)
+
+    @property
+    def quantization(self) -> Quantization | None:
+        return self.model.quantization
+
+    def in_float(self) -> "Imported":
+        return replace(self, model=replace(self.model, quantization=None)) if self.quantization else self
 
     def foreign_graph(self) -> ir.Model:
         return self.model.graph
@@ -166,7 +178,8 @@ class Imported(Original):
 
     def provenance(self) -> dict[str, Any]:
         threshold = {"class_threshold": self.class_threshold} if self.class_threshold else {}
-        return {"source": self.model.source, **threshold}
+        source = f"quantized {self.model.source}" if self.quantization else self.model.source
+        return {"source": source, **threshold}
 
 
 def _class_weights(threshold: float) -> np.ndarray:

@@ -35,6 +35,12 @@ class PaddleFiles:
             raise EdgeError(f"{path}: not a readable Paddle static model ({error})") from error
         if len(tensors) != 1:
             raise EdgeError(f"{path}: a classifier has one input, not {len(tensors)}")
+        kinds = [attribute.s for op in block.ops for attribute in op.attrs if attribute.name == "quantization_type"]
+        if any(kind.startswith("post_weight") for kind in kinds):
+            raise EdgeError(
+                f"{path}: is from quant_post_dynamic, whose weights Paddle itself cannot run. "
+                "Start from the float model"
+            )
         self.input_type = _TYPES.get(tensors[0].data_type, ir.DataType.UNDEFINED)
         self.input_shape: list[int] = list(tensors[0].dims)
         self.operators: list[str] = [op.type for op in block.ops]

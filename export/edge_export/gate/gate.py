@@ -15,6 +15,11 @@ from edge_export.sources import Reference
 from edge_runtime.bundle import Bundle, Classifier
 from edge_runtime.parity.checks import Check
 
+_OWN_ROUNDING = (
+    "The original's own rounding moves its answers this far: the same weights in float already miss the limit. "
+    "Export the model from before it was quantized, or check the accuracy on labelled --data and widen the --limit."
+)
+
 
 def run_gate(
     bundle: Bundle,
@@ -30,12 +35,14 @@ def run_gate(
     if len(entry.labels) != len(original.labels) or entry.preprocessing.shape != original.preprocessing.shape:
         return verdict
 
-    outputs = run_models(bundle, comparison, pictures, converted or original, expected)
+    outputs = run_models(bundle, comparison, pictures, (converted or original).in_float(), expected)
     expected = outputs.runs["float"].answers if outputs.expected is None else outputs.expected
     judge = judge_of(comparison, pictures, expected, converted)
     checks = judge.all_checks(outputs)
     if pictures.are_ours and judge.is_converted_exactly:
         checks = _with_carried_evidence(checks, original, entry)
+    if original.quantization:
+        checks = _with_own_rounding_named(checks)
     last = list(outputs.runs.values())[-1].answers
     return replace(
         verdict,
@@ -53,8 +60,11 @@ def run_gate(
 
 
 def judge_of(comparison: Comparison, pictures: Pictures, expected: np.ndarray, converted: Reference | None) -> Judge:
-    is_exact = converted is None or converted is comparison.model
-    return Judge(comparison, pictures, expected, not is_exact, is_exact)
+    """A pruned model has limits of its own. The float form of a quantized original has the ordinary ones."""
+    original = comparison.model
+    is_pruned = converted is not None and converted is not original
+    is_exact = not is_pruned and original.quantization is None
+    return Judge(comparison, pictures, expected, is_pruned, is_exact)
 
 
 def blank_verdict(comparison: Comparison, pictures: Pictures, entry: Classifier | None) -> Verdict:
@@ -72,6 +82,12 @@ def blank_verdict(comparison: Comparison, pictures: Pictures, entry: Classifier 
         changed_limits=comparison.limits.changed,
         release=entry.release if entry else "",
     )
+
+
+def _with_own_rounding_named(checks: list[Check]) -> list[Check]:
+    """Where the float form of a quantized original is too far from it, no other precision can be the remedy."""
+    missed = {check.measure for check in checks if check.comparison == "float against original" and check.failed}
+    return [replace(check, remedy=_OWN_ROUNDING) if check.measure in missed else check for check in checks]
 
 
 def _with_carried_evidence(checks: list[Check], original: Reference, entry: Classifier) -> list[Check]:

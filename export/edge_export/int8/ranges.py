@@ -10,6 +10,9 @@ from edge_export.convert.model_io import NORMALISED
 from edge_export.int8.plan import useful_range
 from edge_export.int8.statistics import Extremes, headroom
 
+# These only pick and move values, so clipping their inputs is the same as clipping their results.
+_MOVERS = ("MaxPool", "Concat", "Split", "Slice", "Gather", "Pad", "Reshape", "Transpose", "Identity")
+
 
 @dataclass(frozen=True)
 class RangeSource:
@@ -21,6 +24,23 @@ class RangeSource:
     """A tensor's greatest magnitude on a typical picture, by its name. ONNX Runtime measures those that are missing."""
     is_final: bool = False
     """Whether the peaks are the ranges themselves, as in a model that was quantized elsewhere."""
+
+
+def kept_ranges(model: ir.Model, peaks: dict[str, float]) -> RangeSource:
+    """For the float graph of a model that was quantized elsewhere, whose quantizers let those `peaks` through.
+
+    That model rounds a tensor where a layer reads it, and ours where a layer writes it. So a range is handed back
+    through the steps between the two, such as a MaxPool.
+    """
+    kept = {NORMALISED if key == name(model.graph.inputs[0]) else key: peak for key, peak in peaks.items()}
+    for node in reversed(model.graph):
+        for value in node.outputs:
+            readers = [reader for reader in value.consumers() if operator(reader) != "Shape"]
+            results = [name(result) for reader in readers for result in reader.outputs]
+            is_only_moved = all(operator(reader) in _MOVERS for reader in readers)
+            if results and is_only_moved and kept.keys() >= set(results):
+                kept.setdefault(name(value), max(kept[result] for result in results))
+    return RangeSource("the quantized model's own ranges", model, kept, is_final=True)
 
 
 def without_quantizers(converted: ir.Model) -> dict[str, float]:
