@@ -33,7 +33,6 @@ def open_file(path: str) -> Any:
     return av.open(
         f"file:{path}",
         options={"protocol_whitelist": "file", "format_whitelist": _CONTAINERS, "codec_whitelist": "none"},
-        metadata_errors="replace",
     )
 
 

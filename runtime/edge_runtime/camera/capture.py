@@ -40,7 +40,7 @@ def _open(source: VideoSource, stall_seconds: float = STALL_SECONDS) -> Any:
     # Without a limit, FFmpeg studies a stream for five seconds before it gives a frame.
     options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000", "fpsprobesize": "0"}
     options["max_pixels"] = str(video.most_pixels())
-    return av.open(source.target, options=options, timeout=stall_seconds, metadata_errors="replace")
+    return av.open(source.target, options=options, timeout=stall_seconds)
 
 
 def _frames(container: Any) -> Iterator[video.Frame]:

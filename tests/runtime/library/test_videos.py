@@ -161,3 +161,9 @@ def test_damage_gives_frames_or_a_message(made, name, place, noise, is_cut):
     damaged.write_bytes(data[:at] + noise + (b"" if is_cut else data[at + len(noise) :]))
     with contextlib.suppress(ImageError):
         assert read_clip(damaged, short_side(16)).frames[0].image.mode == "RGB"
+
+
+def test_a_title_that_is_not_utf_8_is_no_obstacle(tmp_path):
+    path = clips.scenes(tmp_path / "old.mp4", "-metadata", "title=cafe")
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("latin-1")))
+    assert colours(read_clip(path, short_side(16))) == "BGGGG"
