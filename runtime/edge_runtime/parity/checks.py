@@ -52,7 +52,9 @@ class Check:
 
     @property
     def result(self) -> str:
-        return "pass" if self.passed else "FAIL" if self.failed else "UNSETTLED"
+        if not self.passed:
+            return "FAIL" if self.failed else "UNSETTLED"
+        return "not judged" if self.too_few and not self.settled_by else "pass"
 
     @property
     def bound(self) -> str:
@@ -70,7 +72,7 @@ class Check:
         """Why it has its result, where the value and the limit do not say so."""
         if self.settled_by:
             return f"settled by {self.settled_by}"
-        return "too few to judge" if self.too_few else ""
+        return "too few to tell from chance" if self.too_few else ""
 
     def as_measured(self) -> "Check":
         """Judged by its value alone."""
@@ -92,7 +94,13 @@ def rate(comparison: str, measure: str, hits: float, trials: float, limit: float
     share = min(1, hits / trials) if trials else 0.0
     low, high = rate_bounds(share, trials)
     too_few = bool(low <= limit < share and hits <= limit * _FEWEST_TRIALS)
-    growth = _growth(lambda times: rate_bounds(share, times * max(trials, 1))[1] <= limit)
+
+    def is_settled(times: float) -> bool:
+        more_trials = times * max(trials, 1)
+        # Hits that chance explains are not expected again. At their rate, no number of pictures would do.
+        return rate_bounds(hits / more_trials if too_few else share, more_trials)[1] <= limit
+
+    growth = _growth(is_settled)
     check = Check(comparison, measure, float(share), limit, note=note, low=low, high=high, growth=growth)
     return replace(check, hits=float(hits), trials=float(trials), too_few=too_few)
 

@@ -59,7 +59,10 @@ class Limits:
                 raise CallError(f"there is no limit {name!r}. There are: {', '.join(names)}")
             if not math.isfinite(value):
                 raise CallError(f"the limit {name} needs a number, as in {name}={getattr(self, name)}")
-        return replace(self, **changes)
+        # A limit that is given at its default is no change, but it must hold for a pruned model all the same.
+        defaults = vars(Limits())
+        kept = {f"pruned_{name}": value for name, value in changes.items() if value == defaults[name]}
+        return replace(self, **{name: value for name, value in kept.items() if name in names} | dict(changes))
 
 
 def in_words(changed: Mapping[str, float]) -> str:

@@ -76,3 +76,15 @@ def test_a_few_trials_fail_only_where_chance_would_seldom_give_their_hits(trials
         chance = sum(math.comb(trials, k) * 0.25**k * 0.75 ** (trials - k) for k in range(hits, trials + 1))
         if hits <= 5 and not 0.03 < chance < 0.06:
             assert rate("", "", hits, trials, 0.25).failed == (chance < 0.05), hits
+
+
+def test_a_rate_is_its_counts_however_few_they_are():
+    check = rate("", "", 2, 3, 0.25).as_measured()
+    assert (check.value, check.figure) == (2 / 3, "0.667 (2 of 3)")
+    assert (check.passed, check.result, check.reason) == (True, "not judged", "too few to tell from chance")
+
+
+def test_one_hit_that_chance_explains_asks_for_the_photos_that_would_outweigh_it():
+    more = more_needed([rate("", "", 1, 10, 0.06)], 10)
+    assert more < 100
+    assert rate("", "", 1, 10 + more, 0.06).passed
