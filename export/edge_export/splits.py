@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from edge_export.gate import samples
-from edge_export.gate.pictures import Pictures
+from edge_export.gate.pictures import MOST_PICTURES, Pictures
 from edge_export.sources import Reference
 from edge_runtime.errors import EdgeError
 from edge_train.data.folders import read_folder
@@ -19,7 +19,7 @@ from edge_train.tasks import TASKS
 
 MIN_PICTURES = 8
 # What the gate takes at most, what is mostly enough for it, and what it keeps before calibration gets its fill.
-_GATE, _AMPLE, _KEPT = 1000, 300, 320
+_GATE, _AMPLE, _KEPT = MOST_PICTURES, 300, 320
 # Calibration gets a fifth of a few pictures, at least the first of these where there are that many, and up to the last.
 _SCANT_CALIBRATION, _CALIBRATION = 64, 128
 _RECOVERY = 20_000
@@ -70,7 +70,7 @@ def gate_data(model: Reference, options: DataOptions, scratch: Path, with_traini
 
     `with_training` lets training photos add to too few others, but for those that its export calibrated on.
     """
-    held_out = _held_out(model, options)
+    held_out = _held_out(model, options, _GATE + _CALIBRATION)
     if not held_out.samples and not _paths(model, options.gate):
         return samples.write_gate_samples(scratch / f"{model.task.name}-samples", model.task.of_faces)
     is_short = with_training and len(held_out.samples) < _GATE // 2
@@ -85,20 +85,22 @@ def export_data(
 
     Unless it is `compressing`, the model is exact and needs no more evidence than its held-out pictures give.
     """
-    held_out, is_shaped = _held_out(model, options), calibrating or pruning
+    is_shaped = calibrating or pruning
+    has_training = bool(_paths(model, options.calibration) or (model.lists and model.lists.train.exists()))
+    held_out = _held_out(model, options, _GATE + (_RECOVERY if pruning and not has_training else _CALIBRATION))
     has_own = held_out.samples or _paths(model, options.gate) or _paths(model, options.calibration)
     if not has_own and model.is_starter and not is_shaped:
         return ExportSplits(samples.write_gate_samples(scratch / f"{model.task.name}-samples", model.task.of_faces))
 
     # Where the held-out pictures are ample, a model's training photos would only thin them out.
     is_short = len(held_out.samples) < (_GATE // 2 if compressing else MIN_PICTURES)
-    extra = _GATE if is_short else 0
-    spare = _training(model, options, held_out, _RECOVERY if pruning else _CALIBRATION * is_shaped + extra)
-    count = _calibration_count(held_out, spare) if is_shaped else 0
-    if pruning and held_out.samples:  # Recovery learns from all of them.
-        count = max(count, len(spare.samples))
-    elif pruning:
-        count = max(count, len(spare.samples) - _GATE, len(spare.samples) // 2)
+    wanted = (_CALIBRATION if calibrating else 0) + (_GATE if is_short else 0)
+    spare = _training(model, options, held_out, _RECOVERY if pruning else wanted)
+    count = 0
+    if pruning:
+        count = _recovery_count(held_out, spare)
+    elif calibrating:
+        count = _calibration_count(held_out, spare)
     missing = max(0, count - len(spare.samples))
     # The last of the held-out pictures are the unlabelled ones.
     kept = replace(held_out, samples=held_out.samples[: len(held_out.samples) - missing])
@@ -118,25 +120,30 @@ class _Part:
         return replace(self, samples=self.samples[count:])
 
 
-def _held_out(model: Reference, options: DataOptions) -> _Part:
-    """Labelled --data takes the validation list's place, and unlabelled --data adds to it."""
-    given, most = _paths(model, options.gate), _GATE + _CALIBRATION
-    found = _read(model, options, given, set(), most)
-    listed = []
-    if all(sample.target is None for sample in found):
-        listed = _recorded(model, options, "valid", set(), most)
-        seen = {sample.digest for sample in listed}
-        found = [sample for sample in found if sample.digest not in seen]
-        listed = listed[: max(_GATE // 2, most - len(found))]
-    titles = [title for title, part in (("the checkpoint's validation list", listed), ("--data", found)) if part]
-    return _Part(listed + sorted(found, key=lambda sample: sample.target is None), " and ".join(titles))
+def _held_out(model: Reference, options: DataOptions, most: int) -> _Part:
+    """Labelled --data takes the validation list's place, and unlabelled --data adds to either.
+
+    The labelled pictures are read first, so that one which is in a folder too keeps its labels.
+    """
+    given = _paths(model, options.gate)
+    with_labels = [path for path in given if is_labelled(path, model.task, model.labels)]
+    labelled, titles = _read(model, options, with_labels, set(), most), ["--data"]
+    if not labelled:
+        labelled = _recorded(model, options, "valid", set(), most)
+        titles = ["the checkpoint's validation list"] if labelled else []
+    others = [path for path in given if path not in with_labels]
+    unlabelled = _read(model, options, others, {sample.digest for sample in labelled}, most)
+    if unlabelled and "--data" not in titles:
+        titles.append("--data")
+    return _Part(labelled[: max(_GATE // 2, most - len(unlabelled))] + unlabelled, " and ".join(titles))
 
 
 def _training(model: Reference, options: DataOptions, held_out: _Part, count: int) -> _Part:
     """The pictures of --calibration, or else of the training list, that are not held out."""
     seen = {sample.digest for sample in held_out.samples}
     if given := _paths(model, options.calibration):
-        return _Part(_read(model, options, given, seen, count), "--calibration")
+        # It is often the training list. Only as the one source of all pictures is it taken to be held out.
+        return _Part(_read(model, options, given, seen, count), "--calibration", is_trained_on=bool(held_out.samples))
     return _Part(_recorded(model, options, "train", seen, count), "its training list", is_trained_on=True)
 
 
@@ -144,6 +151,15 @@ def _calibration_count(held_out: _Part, spare: _Part) -> int:
     total = len(held_out.samples) + len(spare.samples)
     scant = min(max(total // 5, MIN_PICTURES // 2), _SCANT_CALIBRATION, total // 2)
     return min(max(total - _KEPT, scant), _CALIBRATION)
+
+
+def _recovery_count(held_out: _Part, spare: _Part) -> int:
+    """Recovery learns from all the training pictures. Where one source serves the gate too, they share it."""
+    least = _calibration_count(held_out, spare)
+    if held_out.samples and len(spare.samples) >= least:
+        return len(spare.samples)
+    total = len(held_out.samples) + len(spare.samples)
+    return max(least, total - _GATE, min(total // 2, total - _AMPLE))
 
 
 def _too_few(model: Reference, has_some: bool) -> EdgeError:

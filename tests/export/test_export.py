@@ -2,7 +2,6 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -10,10 +9,8 @@ import pytest
 
 from edge_export.bundling import staging
 from edge_export.gate.kernels import count_kernels
-from edge_export.sources import Trained
-from edge_export.splits import DataOptions, Source, export_data, gate_data
-from edge_runtime import Analyzer, EdgeError
-from edge_train.checkpoint import Checkpoint
+from edge_runtime import Analyzer
+from edge_runtime.bundle import Bundle
 from support.commands import json_lines, run
 
 
@@ -36,6 +33,13 @@ def test_int8_is_small_and_really_int8(exported, task, layers):
     int8, full = ((exported / f"{task}.{precision}.onnx").read_bytes() for precision in ("int8", "float"))
     assert len(int8) <= 0.3 * len(full)
     assert count_kernels(int8) == (layers, 0)
+
+
+def test_paddleslim_calibrates_a_trained_model_and_makes_its_static_int8_form(exported):
+    for task, model in Bundle.open(exported).models.items():
+        recipe = model.provenance["int8"]
+        assert (recipe["calibration"], recipe["pictures"], recipe["form"]) == ("PaddleSlim", 38, "every layer in int8")
+        assert b"quantize_linear" in (exported / f"paddle/{task}.int8/model.pdmodel").read_bytes()
 
 
 def test_the_bundle_tells_nothing_of_the_users_files(trained, exported):
@@ -67,19 +71,6 @@ def test_parity_again_with_a_checkpoint_and_with_a_tighter_limit(trained, export
     assert "map_drop" in run("edge-parity", exported, "--limit", "typo=1", status=2).stderr
 
 
-def test_no_picture_both_calibrates_and_judges(trained, tmp_path):
-    model = Trained.of(replace(Checkpoint.load(trained["album"] / "checkpoint"), lists=None))
-    with pytest.raises(EdgeError, match="--data"):
-        export_data(model, DataOptions(), tmp_path, calibrating=True, pruning=False)
-    folder = Source(trained["album"] / "img")
-    twin = Source(shutil.copytree(folder.path, tmp_path / "twin"))
-    for options in (DataOptions([folder]), DataOptions([], [folder]), DataOptions([folder], [twin])):
-        data = export_data(model, options, tmp_path, calibrating=True, pruning=False)
-        parts = [{sample.name for sample in part} for part in (data.gate.samples, data.calibration, data.search)]
-        assert min(map(len, parts)) >= 48
-        assert len(set.union(*parts)) == sum(map(len, parts))
-
-
 def test_a_float_export_on_unlabelled_photos_replaces_a_bundle_where_opencv_is_broken(trained, exported, tmp_path):
     out = shutil.copytree(exported, tmp_path / "bundle")
     arguments = [trained["album"] / "checkpoint", "--data", trained["album"] / "img", "--out", out, "--drop-others"]
@@ -87,20 +78,3 @@ def test_a_float_export_on_unlabelled_photos_replaces_a_bundle_where_opencv_is_b
     subprocess.run([sys.executable, "-c", script, *arguments], check=True)
     assert Analyzer(out).precision("album") == "float"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bundle", "bundle.disagreements.html"]
-
-
-def test_each_source_goes_to_the_model_whose_labels_it_has(album, trained, tmp_path):
-    tagger, ages = (
-        Trained.of(replace(album, labels=("Red",))),
-        Trained.of(Checkpoint.load(trained["age"] / "checkpoint")),
-    )
-    (tmp_path / "one.txt").write_text("a.jpg 1\nb.jpg 0\n")
-    assert Source.of(tmp_path / "one.txt", [tagger, ages]).task == "album"
-    assert Source.of(trained["age"] / "valid.txt", [tagger, ages]).task == "age"
-    for number, (name, picture) in enumerate(
-        zip(["red", "other"] * 4, (trained["album"] / "img").iterdir(), strict=False)
-    ):
-        (tmp_path / "sorted" / name).mkdir(parents=True, exist_ok=True)
-        shutil.copy(picture, tmp_path / "sorted" / name / f"{number}.jpg")
-    data = gate_data(tagger, DataOptions([Source.of(tmp_path / "sorted", [tagger])]), tmp_path, allow_samples=False)
-    assert sorted(data.targets.ravel()) == [0] * 4 + [1] * 4

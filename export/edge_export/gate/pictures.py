@@ -11,6 +11,8 @@ from edge_runtime.pictures.preprocessing import Preprocessing
 from edge_train.data.images import in_parallel, load_pixels
 from edge_train.data.samples import Sample
 
+MOST_PICTURES = 1000
+
 
 @dataclass(frozen=True)
 class Pictures:

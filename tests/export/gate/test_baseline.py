@@ -22,7 +22,8 @@ def release(album, tmp_path_factory):
         }
         model = replace(album, labels=album.labels[::-1], thresholds=thresholds[::-1], weights=weights)
         out = tmp_path_factory.mktemp("release") / "bundle"
-        assert export(model, out=out, data=album.lists.valid.parent / "img").passed
+        # Its lists have no header, and give the labels in the old order.
+        assert export(replace(model, lists=None), out=out, data=album.lists.valid.parent / "img").passed
         return out
 
     return make
