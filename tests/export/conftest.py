@@ -22,9 +22,15 @@ def album(trained):
 
 
 @pytest.fixture(scope="session")
-def plain_starters(tmp_path_factory):
+def starters_export(tmp_path_factory):
+    """The demo's first command: its bundle, and what it printed."""
+    folder = tmp_path_factory.mktemp("starters")
+    return folder / "bundle", run("edge-export", "--quantize", "int8", cwd=folder)
+
+
+@pytest.fixture(scope="session")
+def plain_starters(request):
     """The starters in int8, as they export with no data."""
     if os.environ.get("EDGE_ALBUM_BUNDLE"):
         return Path(os.environ["EDGE_ALBUM_BUNDLE"]).resolve()
-    run("edge-export", "--quantize", "int8", "--out", out := tmp_path_factory.mktemp("starters") / "bundle")
-    return out
+    return request.getfixturevalue("starters_export")[0]

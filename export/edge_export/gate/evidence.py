@@ -17,8 +17,10 @@ def record(on_validation: Verdict, on_samples: Verdict, precision: str) -> dict[
         [check for check in verdict.checks if check.comparison == f"{precision} against original"]
         for verdict in (on_validation, on_samples)
     )
+    (variant,) = (one for one in on_validation.variants if one.precision == precision)
     return {
         "photos": on_validation.photos,
+        "accuracy": {"before": on_validation.accuracy, "after": variant.accuracy, "on": on_validation.labelled},
         "recipe": on_validation.provenance.get(precision),
         "distance": distance.value,
         "checks": [asdict(check) for check in checks if check.high is not None],

@@ -35,6 +35,7 @@ _MISFIT = 0.5
 _LARGE_SHARE = 0.05
 # It must also save this much for each picture, since half of next to no error is still next to none.
 _LARGE_SAVING = 0.02
+_REMEDY = "The model is not given the input that it was trained on. Export it again with {}."
 
 
 def preprocessing_checks(comparison: Comparison, pictures: Pictures) -> tuple[list[Check], list[str]]:
@@ -50,8 +51,9 @@ def preprocessing_checks(comparison: Comparison, pictures: Pictures) -> tuple[li
     samples = [pictures.samples[row] for row in rows] if is_labelled else pictures.samples[:_FOR_STATISTICS]
     pixels = all_pixels(samples, comparison.model.preprocessing)
     if is_labelled and pictures.targets is not None:
-        return [_by_labels(graph, io, comparison, pixels, pictures.targets[rows], pictures.weights[rows])], notes
-    checks = list(_by_statistics(graph, io, pixels))
+        check = _by_labels(graph, io, comparison, pixels, pictures.targets[rows], pictures.weights[rows])
+        return [replace(check, measured_on=f"{round(pictures.weights[rows].sum())} labelled photos")], notes
+    checks = [replace(check, measured_on=f"{len(samples)} pictures") for check in _by_statistics(graph, io, pixels)]
     unchecked = "colour order is" if checks else "colour order and the normalisation are"
     return checks, [f"The {unchecked} unchecked: that needs at least {_FEWEST_LABELLED} labelled pictures.", *notes]
 
@@ -115,8 +117,9 @@ def _by_labels(
         saving = mean(_NAME, best.measure, own - losses, weights, 0)
         share = (saving.low or 0) / max(float(np.average(own, weights=weights)), 1e-9)
         if share > best.value and saving.value >= _LARGE_SAVING and other_merit >= merit:
-            best = replace(best, value=share, note=f"{_options(other)} is clearly better")
-    return best if best.failed else replace(best, note="no common one is clearly better")
+            options = _options(other)
+            best = replace(best, value=share, note=f"{options} is clearly better", remedy=_REMEDY.format(options))
+    return best if best.failed else replace(best, note="no common one is clearly better", remedy="")
 
 
 def _by_statistics(graph: ir.Model, io: ModelIO, pixels: np.ndarray) -> Iterator[Check]:
@@ -135,4 +138,6 @@ def _by_statistics(graph: ir.Model, io: ModelIO, pixels: np.ndarray) -> Iterator
     best = min(fits, key=fits.__getitem__)
     # Unusual pictures fit no normalisation well, and that is no fault.
     check = Check(_NAME, "misfit to the first batch norm", misfit(io), round(max(_MISFIT, 2 * fits[best]), 2))
-    yield replace(check, note=f"{_options(best)} gives {fits[best]:.2f}") if check.failed else check
+    if check.failed:
+        check = replace(check, note=f"{_options(best)} gives {fits[best]:.2f}", remedy=_REMEDY.format(_options(best)))
+    yield check

@@ -55,7 +55,7 @@ def to_json(verdicts: Sequence[Verdict]) -> dict[str, Any]:
 
 
 def _check_to_json(check: Check) -> dict[str, Any]:
-    derived = {key: getattr(check, key) for key in ("passed", "result", "figure", "reason")}
+    derived = {key: getattr(check, key) for key in ("passed", "result", "figure", "bound", "reason")}
     return asdict(check) | derived
 
 
@@ -109,13 +109,14 @@ def write_disagreements(verdicts: Sequence[Verdict], path: Path) -> None:
     write_atomically(path, page.encode(), 0o600)
 
 
+def _as_text(cell: str) -> str:
+    return f"'{printable(cell)}" if cell.startswith(tuple("=+-@")) else printable(cell)
+
+
 def write_changes(verdicts: Sequence[Verdict], path: Path) -> None:
     """Every answer that changed. It names the user's photos, and a spreadsheet takes no cell for a formula."""
     rows = [
-        [
-            "'" * cell.startswith(tuple("=+-@")) + printable(cell)
-            for cell in (v.task, one.sample.name, one.change, one.before, one.after)
-        ]
+        [_as_text(cell) for cell in (v.task, one.sample.name, one.change, one.before, one.after)]
         for v in verdicts
         for one in v.disagreements
         if one.change

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from edge_export.gate.evidence import CARRIED
+from edge_export.gate.pictures import MOST_PICTURES
 from edge_export.gate.verdict import Verdict
 from edge_runtime.console import printable, table
 from edge_runtime.parity.checks import Check
@@ -25,12 +27,22 @@ def next_steps(verdict: Verdict) -> list[str]:
     """What to do about a model that has not passed."""
     if verdict.passed:
         return []
-    if not verdict.failed:
+    if verdict.failed:
+        return _remedies([check for check in verdict.checks if check.failed])
+    if verdict.photos + verdict.more_needed <= MOST_PICTURES:
         more = f"about {verdict.more_needed} more than its {verdict.photos} different photos"
         return [f"The {verdict.task} model needs {more}. Pass them as --data: they need no labels."]
-    failed = [check for check in verdict.checks if check.failed]
+    near = f"The {verdict.task} model is so near a limit that the {MOST_PICTURES} pictures which the gate takes at most"
+    if verdict.pictures < MOST_PICTURES:
+        near += " may not settle it. More photos as --data can still help."
+    else:
+        near += " do not settle it."
+    return [near, *_remedies([check for check in verdict.checks if not check.passed])]
+
+
+def _remedies(misses: Sequence[Check]) -> list[str]:
     # What is wrong with the float model is wrong with the compressed ones too, for the same cause.
-    causes = [check for check in failed if check.precision in ("", "float")] or failed
+    causes = [check for check in misses if check.precision in ("", "float")] or misses
     return list(dict.fromkeys(check.remedy or check.note for check in causes if check.remedy or check.note))
 
 
@@ -55,41 +67,55 @@ def overview(verdict: Verdict) -> dict[str, str]:
         rows["Speed"] += f", {first.latency_ms / last.latency_ms:.2f}× {first.precision}'s speed"
     if check := verdict.agreement:
         label = f" ({check.note})" if check.note and check.trials is None else ""
-        rows["Agreement"] = f"{check.measure}{label} {check.figure}, on {check.measured_on}"
+        rows["Agreement"] = f"{check.measure}{label}: {check.figure}, on {check.measured_on}"
+        if check.settled_by:
+            rows["Agreement"] += ", which are too few to settle it"
     if verdict.accuracy is None or last.accuracy is None:
-        rows["Accuracy"] = "not measured: too few of the photos have labels"
+        rows["Accuracy"] = "not measured: too few of these photos have labels"
     else:
-        metric = verdict.metric.replace("mae", "MAE")
-        rows["Accuracy"] = (
-            f"{metric} {verdict.accuracy:.3f} before and {last.accuracy:.3f} after, on {verdict.labelled}"
-        )
+        rows["Accuracy"] = _accuracy(verdict.metric, verdict.accuracy, last.accuracy, verdict.labelled)
+    carried = [check for check in verdict.checks if check.comparison.endswith(CARRIED)]
+    if carried and verdict.passed:
+        rows["Carried"] = _carried(verdict, carried)
     return rows
 
 
+def _accuracy(metric: str, before: float, after: float, on: str) -> str:
+    return f"{metric.replace('mae', 'MAE')} {before:.3f} before and {after:.3f} after, on {on}"
+
+
+def _carried(verdict: Verdict, checks: Sequence[Check]) -> str:
+    """The figures that settled a check, and the accuracy that was measured with them."""
+    figures = "; ".join(f"{check.measure}: {check.figure}" for check in checks)
+    text = f"{figures}, on {checks[0].measured_on}"
+    accuracy = verdict.provenance.get("evidence", {}).get(checks[0].precision, {}).get("accuracy")
+    if accuracy and accuracy["before"] is not None:
+        text += f". {_accuracy(verdict.metric, **accuracy)}"
+    return text
+
+
 def remarks(verdict: Verdict) -> list[str]:
-    """Which form the int8 model got and why, what carried evidence has settled, and the verdict's own notes."""
+    """Which form the int8 model got and why, and the verdict's own notes."""
     recipe, lines = verdict.provenance.get("int8", {}), []
     if form := recipe.get("form"):
         reasons = f" Not taken, {'; and '.join(recipe['rejected'])}." if recipe["rejected"] else ""
         lines.append(f"Form: {form}.{reasons}")
-    if settled := [check for check in verdict.checks if check.settled_by]:
-        measures = " and ".join(check.measure for check in settled)
-        lines.append(f"These photos are too few for {measures}. That is settled by {settled[0].settled_by}.")
     return lines + verdict.notes
 
 
 def summary(verdicts: Sequence[Verdict], verbose: bool = False) -> str:
-    """A few lines for a model that passed, and only its misses for one that did not. `verbose` adds every check."""
-    lines = []
+    """A few lines for each model if all have passed, and otherwise only the misses. `verbose` adds every check."""
+    lines, has_passed = [], all(verdict.passed for verdict in verdicts)
     for verdict in verdicts:
         state = "passed" if verdict.passed else "FAILED" if verdict.failed else "UNSETTLED"
         details = []
-        if verdict.passed or verbose:
+        if has_passed or verbose:
             details += table(overview(verdict).items()).splitlines()
         if shown := [check for check in verdict.checks if verbose or _is_a_cause(check, verdict)]:
             header = ("comparison", "measure", "value", "at most", "limit", "on", "result", "")
             details += table([header, *map(_row, shown)]).splitlines()
-        details += map(printable, remarks(verdict))
+        if has_passed or verbose or not verdict.passed:
+            details += map(printable, remarks(verdict))
         lines += [f"{verdict.task}: {state}", *(f"  {line}" for line in details)]
     return "\n".join(lines)
 

@@ -44,7 +44,7 @@ class AgeComparison(Comparison):
 
     def disagreement(self, sample: Sample, before: np.ndarray, after: np.ndarray, new: Reference) -> Disagreement:
         shift = float(after[0] - before[0])
-        change = f"{abs(shift):.0f} years {'older' if shift > 0 else 'younger'}" * bool(
-            abs(shift) > self.limits.p95_age_shift
-        )
+        change = ""
+        if abs(shift) > self.limits.p95_age_shift:
+            change = f"{abs(shift):.1f} years {'older' if shift > 0 else 'younger'}"
         return Disagreement(sample, f"{before[0]:.1f} years", f"{after[0]:.1f} years", change)

@@ -97,20 +97,18 @@ class AlbumComparison(Comparison):
         )
         for at in np.flatnonzero(self._trained):
             shift, flipping = label_checks("", pair, at, self.limits)
-            result = (
-                "failed"
-                if shift.failed or flipping.failed
-                else "passed"
-                if tagged[:, at].any()
-                else "no positives seen"
-            )
-            counts = {"tags": tagged, "flips": counted, "all_flips": every}
-            row = {"label": pair.labels[at], "result": result, "log_odds_shift": shift.value}
-            row["too_few"] = flipping.too_few
             rows.append(
-                row
-                | {key: float(pictures.weights @ found[:, at]) for key, found in counts.items()}
-                | {"ap_before": old[at], "ap_after": new[at]}
+                {
+                    "label": pair.labels[at],
+                    "result": _label_result(shift, flipping),
+                    "log_odds_shift": shift.value,
+                    "too_few": flipping.too_few,
+                    "tags": float(pictures.weights @ tagged[:, at]),
+                    "flips": float(pictures.weights @ counted[:, at]),
+                    "all_flips": float(pictures.weights @ every[:, at]),
+                    "ap_before": old[at],
+                    "ap_after": new[at],
+                }
             )
         return {"labels": rows}
 
@@ -128,6 +126,15 @@ class AlbumComparison(Comparison):
             next(captions),
             ", ".join(f"{'gains' if now[at] else 'loses'} {labels[at]}" for at in changed),
         )
+
+
+def _label_result(shift: Check, flipping: Check) -> str:
+    """On this run's pictures alone: carried evidence is for the whole model."""
+    if shift.failed or flipping.failed:
+        return "failed"
+    if not flipping.trials:
+        return "no positives seen"
+    return "passed" if shift.passed else "unsettled"
 
 
 def _f1(tagged: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -17,24 +17,30 @@ from edge_export.convert.graphs import add
 from edge_export.convert.model_io import ModelIO
 from edge_export.convert.static import StaticModel
 from edge_export.gate.samples import write_demo
+from edge_export.gate.summary import next_steps
 from edge_export.sources import Bundled, Trained
 from edge_runtime.bundle import Bundle
 from edge_train import Checkpoint
 from support.commands import run
 
 
-def test_a_few_photos_and_their_variants_publish_nothing(trained, tmp_path):
+def test_a_few_photos_and_their_variants_publish_nothing(album, trained, tmp_path):
     (photos := tmp_path / "photos").mkdir()
     for number in range(8):
         image = Image.open(trained["album"] / f"img/valid {number}.jpg")
         for quality in range(70, 95, 3):
             (ImageOps.mirror(image) if quality % 2 else image).save(photos / f"{number}-{quality}.jpg", quality=quality)
-    arguments = [trained["album"] / "checkpoint", "--quantize", "int8", "--data", photos, "--out", tmp_path / "out"]
-    message = run("edge-export", *arguments, status=1).stderr
+    replace(album, lists=None).save(tmp_path / "checkpoint")
+    (tmp_path / "others").mkdir()
+    for number in range(18):  # A fifth of all, which calibration takes.
+        shutil.copy(trained["album"] / f"img/train {number}.jpg", tmp_path / "others")
+    arguments = [tmp_path / "checkpoint", "--quantize", "int8", "--data", photos, "--calibration", tmp_path / "others"]
+    message = run("edge-export", *arguments, "--out", tmp_path / "out", status=1).stderr
     (model,) = json.loads((tmp_path / "out.failed/parity.json").read_text())["models"]
     assert (model["pictures"], model["photos"]) == (72, 8)
     assert f"needs about {model['more_needed']} more than its 8 different photos" in message
     assert 10 <= model["more_needed"] < 100
+    assert model["provenance"]["int8"]["rejected"] == []
     assert not (tmp_path / "out").exists()
 
 
@@ -88,3 +94,5 @@ def test_with_labels_the_wrong_colour_order_is_refused(album, trained, tmp_path)
     (check,) = (check for check in verdict.checks if check.comparison == "preprocessing")
     assert check.failed
     assert "--bgr" not in check.note
+    assert check.measured_on == verdict.labelled
+    assert "--rgb" in next_steps(verdict)[0]

@@ -75,9 +75,9 @@ def models(trained):
 def test_a_faulty_export_is_rejected_and_the_previous_bundle_survives(models, previous, fault, monkeypatch):
     add_model, before = Assembly.add_model, contents(previous)
 
-    def add_spoiled(self, conversion):
+    def add_spoiled(self, conversion, *about):
         spoilt = spoiled(conversion.variants["float"], fault, conversion.model)
-        add_model(self, replace(conversion, variants={"float": spoilt}))
+        add_model(self, replace(conversion, variants={"float": spoilt}), *about)
 
     monkeypatch.setattr(Assembly, "add_model", add_spoiled)
     outcome = export(models["album"], out=previous, drop_others=True)
