@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import paddle
-from tqdm import tqdm
 
 from edge_export.pruning.channels import Link, measure_links
 from edge_export.pruning.widths import Costs, choose_widths, sensitivities
@@ -21,6 +20,7 @@ from edge_train.data.samples import Sample
 from edge_train.models.conversion import quietly
 from edge_train.models.devices import on_device
 from edge_train.models.network import Network
+from edge_train.progress import progress
 from edge_train.training.inputs import AugmentedPictures
 from edge_train.training.loop import Loop
 from edge_train.training.settings import Settings
@@ -141,5 +141,5 @@ def _recover(student: Network, teacher: Network, source: Checkpoint, samples: li
             return mismatch + task.imitation_loss(student.classifier(features), teacher.classifier(wanted).detach())
 
     losses = Loop(student, len(samples), settings).run(AugmentedPictures(student, samples, task, settings), imitate)
-    for _ in tqdm(losses, "Recovering", steps, leave=False, unit="step", disable=None):
+    for _ in progress(losses, "Recovering", steps, "step"):
         pass

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 import paddle
-from tqdm import tqdm
 
 from edge_export.pruning.channels import STEP, Link
 from edge_runtime.errors import EdgeError
 from edge_train.models.layers import ConvNorm
 from edge_train.models.network import Network
+from edge_train.progress import progress
 
 # Writing and requantizing one activation takes about as long as this many multiply-adds.
 _ACTIVATION_COST = 40
@@ -50,7 +50,7 @@ def sensitivities(network: Network, links: list[Link], pixels: np.ndarray) -> li
     arrays, state, results = network.arrays(), network.tensors(), []
     with paddle.no_grad():
         expected = network.features(pixels).numpy()
-        for link in tqdm(links, "Measuring sensitivity", leave=False, disable=None):
+        for link in progress(links, "Measuring sensitivity", len(links), "layer"):
             half = len(link.order) // 2
             changed = link.compensated(arrays, half)
             for name, value in changed.items():
