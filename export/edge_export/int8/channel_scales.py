@@ -5,6 +5,7 @@ convolution that writes a small channel can magnify it, and those that read it s
 needs its true input, which takes one more step.
 """
 
+import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -13,17 +14,21 @@ import onnx_ir as ir
 
 from edge_export.convert.graphs import bounds, by_name, inputs, name, operator
 from edge_export.int8.channels import Span, only_reader, swish_of
-from edge_export.int8.layers import is_conv, layer_name, weight_by_input
+from edge_export.int8.layers import layer_name
+from edge_export.int8.noise_gains import Gains, noise_gains
 from edge_export.int8.plan import Ranges, useful_range
 from edge_export.int8.spans import hard_excitations, scalable_spans
 from edge_export.int8.statistics import Extremes, headroom
 
 # A channel that hardly fired on the calibration pictures is magnified no more than this allows.
 _LEAST_FACTOR = 1 / 256
-# How many times less noise must reach the readers, for a swish's extra step to be worth its time.
+# How many times less noise must reach the answers, for a swish's extra step to be worth its time.
 _LEAST_GAIN = 2.25
 # A channel's range reaches at least this many spreads of its peaks, and this many times their mean depth below 0.
 _SELDOM_SPREADS, _SELDOM_DEPTHS = 1.5, 2
+# Changes to the headroom. A pooled tensor's rounding costs next to nothing, and its clipping a whole feature. A signed
+# tensor's tails are short. A rectified channel's grow with its rarity: the logarithm of how seldom it fires.
+_POOLED_HEADROOM, _SIGNED_HEADROOM, _RARITY_HEADROOM, _MOST_RARITY = 3, -0.3, 0.3, 5.5
 _SEARCH_STEPS = (4, 4, 2, 2, 1.4, 1.4, 1.2)
 
 # For each tensor: a row with each channel's least value that its range must cover, and a row with its greatest.
@@ -47,14 +52,15 @@ def choose_scales(
     """`ranges` are the calibrator's. A tensor whose channels are scaled gets a range that fits them instead."""
     values = by_name(graph)
     sides = {values[key]: _sides(values[key], extremes) for key in extremes}
-    factors, gate_tops, stretched, scaled = {}, {}, {}, set[ir.Value]()
+    gains = noise_gains(graph, {values[key]: found for key, found in extremes.items()})
+    factors, gate_tops, scaled = {}, {}, set[ir.Value]()
     for conv, gate, product in hard_excitations(graph):
         if layer_name(conv) not in float_layers and {gate, product} <= sides.keys():
-            gate_tops[layer_name(conv)] = stretched[product] = sides[gate][1].clip(_LEAST_FACTOR)
-            sides[product] = sides[product] / stretched[product]
+            gate_tops[layer_name(conv)] = tops = sides[gate][1].clip(_LEAST_FACTOR)
+            sides[product], gains[product] = sides[product] / tops, gains[product] * tops**2
             scaled.add(product)
     for span in scalable_spans(graph):
-        if (chosen := _factors(span, sides, stretched, float_layers)) is not None:
+        if (chosen := _factors(span, sides, gains, float_layers)) is not None:
             factors[layer_name(span.writers[0])] = chosen
             sides |= {value: sides[value] / chosen for value in span.tensors}
             scaled.update(span.tensors)
@@ -67,29 +73,28 @@ def _sides(value: ir.Value, extremes: Mapping[str, Extremes]) -> np.ndarray:
     source = value.producer()
     is_rectified = source is not None and bounds(source) and name(inputs(source)[0]) in extremes
     found = extremes[name(inputs(source)[0] if source is not None and is_rectified else value)]
-    spread = found.greatest - found.typical
-    floor, ceiling = useful_range(value)
+    spread, (floor, ceiling) = found.greatest - found.typical, useful_range(value)
     is_signed = floor == -np.inf and source is not None and operator(source) in ("Conv", "Add")
-    rarity = -np.log((2 * found.firing).clip(0.004, 1))
-    low, high = found.greatest + np.float32(headroom(found) - 0.3 * is_signed) * spread
-    is_exact_zero = is_rectified or found.greatest[0].min() >= 0
-    high = high + np.float32(0.2 if is_exact_zero else 0) * rarity * spread[1]
+    room = headroom(found) + _POOLED_HEADROOM * (found.pixels == 1) + _SIGNED_HEADROOM * is_signed
+    low, high = found.greatest + np.float32(room) * spread
+    if is_rectified or found.greatest[0].min() >= 0:
+        rarity = -np.log((2 * found.firing).clip(np.exp(-_MOST_RARITY), 1))
+        high = high + _RARITY_HEADROOM * rarity * spread[1]
+    # Zeros are exact at any scale, so a channel that seldom fires gains nothing from a tight range, and risks much.
+    high = np.maximum(high, _SELDOM_SPREADS * spread[1] - _SELDOM_DEPTHS * found.typical[1])
     if not is_signed:
         floor = max(floor, min(found.greatest[0].min(), 0))
-    # Zeros are exact at any scale, so a channel that seldom fires gains nothing from a tight range, and risks much.
-    high = np.maximum(high, 1 * (_SELDOM_SPREADS * spread[1] - _SELDOM_DEPTHS * found.typical[1]))
     return np.stack([low.clip(None, 0), high.clip(0)]).clip(floor, ceiling)
 
 
-def _factors(span: Span, sides: Sides, stretched: Sides, float_layers: Collection[str]) -> np.ndarray | None:
+def _factors(span: Span, sides: Sides, gains: Gains, float_layers: Collection[str]) -> np.ndarray | None:
     """None where no tensor is rounded, or where the gain is not worth a swish's extra step."""
     if not sides.keys() >= set(span.tensors) or len({sides[value].shape for value in span.tensors}) > 1:
         return None
     rounded = [value for value in span.tensors if _is_rounded(value, float_layers) and sides[value].any()]
     if not rounded or all(layer_name(conv) in float_layers for conv in span.writers + span.readers):
         return None
-    felt = _sensitivities(span, sides, stretched)
-    noise = _Noise(abs(np.array([sides[value] for value in rounded])), np.array([felt[value] for value in rounded]))
+    noise = _Noise(abs(np.array([sides[value] for value in rounded])), np.array([gains[value] for value in rounded]))
     factors = noise.least()
     is_worth_it = noise(np.ones_like(factors)) >= _LEAST_GAIN * noise(factors)
     return factors if is_worth_it or not any(map(swish_of, rounded)) else None
@@ -101,45 +106,23 @@ def _is_rounded(value: ir.Value, float_layers: Collection[str]) -> bool:
     assert source is not None
     if swish_of(value) and layer_name(source) in float_layers:
         return False
-    if operator(source) == "GlobalAveragePool" and not 0:
+    if operator(source) == "GlobalAveragePool":
         return only_reader(inputs(source)[0]) is not None
     return not (reader and bounds(reader))
 
 
-def _sensitivities(span: Span, sides: Sides, stretched: Sides) -> Sides:
-    """How much of the noise in each channel of each tensor reaches the span's readers, against their signal."""
-    graph, members = span.writers[0].graph, set(span.tensors)
-    assert graph is not None
-    felt: Sides = {}
-    for value in (value for node in reversed(graph) for value in node.outputs if value in members):
-        widths = np.ptp(sides[value], axis=0)
-        felt[value] = np.zeros(len(widths))
-        for node in value.consumers():
-            result = node.outputs[0]
-            if is_conv(node):
-                squares = (weight_by_input(node) ** 2).sum(axis=(1, 3, 4)).ravel() * stretched.get(value, 1) ** 2
-                felt[value] += squares / max(squares @ widths**2, 1e-30)
-            elif operator(node) == "Mul" and not swish_of(value):  # A gate lets only a part through.
-                felt[value] += felt[result] * (np.ptp(sides[result], axis=0) / widths.clip(1e-12)) ** 2
-            elif operator(node) == "GlobalAveragePool":
-                felt[value] += felt[result] / 49 * (only_reader(value) is not None)
-            elif operator(node) != "Sigmoid":
-                felt[value] += felt[result]
-    return felt
-
-
 @dataclass(frozen=True)
 class _Noise:
-    """The rounding noise that reaches a span's readers, as a function of its channels' factors."""
+    """The rounding noise that reaches the answers from a span's tensors, as a function of its channels' factors."""
 
     peaks: np.ndarray
     """With the axes tensor, side and channel."""
-    sensitivities: np.ndarray
+    gains: np.ndarray
     """With the axes tensor and channel."""
 
     def __call__(self, factors: np.ndarray) -> float:
         widths = (self.peaks / factors).max(axis=2).sum(axis=1)
-        return float(widths**2 @ (self.sensitivities @ factors**2))
+        return float(widths**2 @ (self.gains @ factors**2))
 
     def least(self) -> np.ndarray:
         """The best factors that a coordinate search finds.
@@ -147,16 +130,18 @@ class _Noise:
         Given how far each side of each tensor reaches, every channel is best magnified until it meets one of those
         bounds. So the search is only over the bounds, which matter where tensors share factors, as in a residual sum.
         """
-        rows = self.peaks.reshape(-1, self.peaks.shape[2])
-        rows = rows[rows.max(axis=1) > 1e-6 * rows.max()]
-        reaches = rows.max(axis=1)
+        own = self.peaks.max(axis=2)
+        is_used = own > 1e-6 * own.max()
+        rows, (tensors, sides) = self.peaks[is_used], np.nonzero(is_used)
+        # Bounds also move together, since a channel that meets two of them gains nothing when one gives way.
+        moves = [*np.eye(len(rows), dtype=bool), sides == 0, *(tensors == one for one in np.unique(tensors))]
+        reaches = min(own[is_used], own.max(axis=1)[tensors], key=lambda start: self(_filling(rows, start)))
         best = self(_filling(rows, reaches))
-        for step in _SEARCH_STEPS:
-            for row in range(len(rows)):
-                for change in (step, 1 / step):
-                    tried = np.where(np.arange(len(rows)) == row, reaches * change, reaches)
-                    if (noise := self(_filling(rows, tried))) < best:
-                        reaches, best = tried, noise
+        for step, move in itertools.product(_SEARCH_STEPS, moves):
+            for change in (step, 1 / step):
+                tried = np.where(move, reaches * change, reaches)
+                if (noise := self(_filling(rows, tried))) < best:
+                    reaches, best = tried, noise
         return _filling(rows, reaches)
 
 

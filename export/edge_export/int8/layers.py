@@ -14,12 +14,12 @@ def is_conv(node: ir.Node) -> bool:
     """Whether it is a convolution on pictures, with constant weights and a constant bias."""
     if operator(node) != "Conv" or len(node.inputs) != 3 or array(node.inputs[2]) is None:
         return False
-    return np.ndim(array(node.inputs[1])) == 4
+    return weight_of(node).ndim == 4
 
 
 def is_matrix(node: ir.Node) -> bool:
     """Whether it multiplies activations by a constant matrix."""
-    return operator(node) == "MatMul" and np.ndim(array(node.inputs[1])) == 2 and array(node.inputs[0]) is None
+    return operator(node) == "MatMul" and weight_of(node).ndim == 2 and array(node.inputs[0]) is None
 
 
 def is_large_matrix(node: ir.Node) -> bool:

@@ -16,7 +16,7 @@ Shapes = dict[str, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class Extremes:
-    """Of one tensor. Each array has a row with every channel's least value, and a row with its greatest."""
+    """Of one tensor. The first two arrays have a row with each channel's least value, and a row with its greatest."""
 
     greatest: np.ndarray
     """Over all the pictures."""
@@ -60,17 +60,24 @@ def channel_extremes(
     if not keys:
         return {}
     graph, values = probe.graph, by_name(probe.graph)
-    sides = [side for key in keys for side in (add(graph, "Neg", values[key]), values[key])]
-    signs = [add(graph, "Sign", add(graph, "Relu", values[key])) for key in keys]
-    graph.outputs[:] = [add(graph, "GlobalMaxPool", side) for side in sides]
-    graph.outputs.extend(add(graph, "GlobalAveragePool", sign) for sign in signs)
-    session = session_of(tidy(probe))
-    runs = ordered_map(session.run, pictures[:, None], available_cpus())
+    graph.outputs.clear()
+    for key in keys:
+        graph.outputs.extend(
+            add(graph, "GlobalMaxPool", side) for side in (add(graph, "Neg", values[key]), values[key])
+        )
+        graph.outputs.append(add(graph, "GlobalAveragePool", add(graph, "Sign", add(graph, "Relu", values[key]))))
+    runs = ordered_map(session_of(tidy(probe)).run, pictures[:, None], available_cpus())
     by_output = zip(*progress(runs, "Measuring activations", len(pictures)), strict=True)
-    peaks = [np.concatenate(found)[:, :, 0, 0] for found in by_output]
-    extremes = {}
-    for key, below, above, firing in zip(keys, peaks[:len(sides):2], peaks[1:len(sides):2], peaks[len(sides):], strict=True):
-        sides, signs = np.stack([below, above]), np.array([[-1], [1]], np.float32)
-        greatest, typical, peak = signs * sides.max(axis=1), signs * sides.mean(axis=1), sides.max(axis=(0, 2)).mean()
-        extremes[key] = Extremes(greatest, typical, float(peak), firing.mean(axis=0), math.prod(shapes[key][2:]), len(pictures))
+    found = [np.concatenate(one)[:, :, 0, 0] for one in by_output]
+    extremes, signs = {}, np.array([[-1], [1]], np.float32)
+    for key, below, above, firing in zip(keys, found[::3], found[1::3], found[2::3], strict=True):
+        sides = np.stack([below, above])
+        extremes[key] = Extremes(
+            greatest=signs * sides.max(axis=1),
+            typical=signs * sides.mean(axis=1),
+            typical_peak=float(sides.max(axis=(0, 2)).mean()),
+            firing=firing.mean(axis=0),
+            pixels=math.prod(shapes[key][2:]),
+            pictures=len(pictures),
+        )
     return extremes

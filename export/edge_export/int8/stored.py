@@ -19,8 +19,8 @@ _MOST_BYTES = 1 << 30
 
 def stored(candidate: Candidate) -> bytes:
     """Of a candidate that has no layer chosen for float."""
-    scales, arrays = candidate.scales, {}
-    arrays |= {f"factors/{key}": found for key, found in scales.factors.items()}
+    scales = candidate.scales
+    arrays = {f"factors/{key}": found for key, found in scales.factors.items()}
     arrays |= {f"gate_tops/{key}": found for key, found in scales.gate_tops.items()}
     arrays |= {f"ranges/{key}": np.array(found) for key, found in scales.ranges.items()}
     for key, layer in layers_of(planned(candidate.graph, scales, QuantConfig())[0].graph).items():

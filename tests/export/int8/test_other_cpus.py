@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from edge_export.bundling.assembly import Assembly, Conversion
-from edge_export.gate.samples import write_demo
-from edge_export.int8.quantizer import Quantizer
+from edge_export.gate.samples import generated_pixels, write_demo
+from edge_export.int8.quantize import QuantConfig, quantize
 from edge_export.sources import starters
-from edge_export.splits import ExportSplits
 from support.commands import json_lines, program
+from support.int8_graphs import float_graph
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="these emulate x86 with this Python")
 
@@ -50,8 +50,9 @@ def test_both_models_give_the_native_answers_on_arm(plain_starters):
 
 def test_without_the_mend_for_saturation_the_self_test_fails_on_haswell(tmp_path):
     model = starters()[0]
-    quantizer = Quantizer(model, model.floats(tmp_path / "static"), ExportSplits(None), tmp_path)
+    graph, pictures = float_graph(model.floats(tmp_path / "static").graph), generated_pixels(model.preprocessing.shape)
     (assembly := Assembly(tmp_path / "bundle")).folder.mkdir()
-    assembly.add_model(Conversion(model, {"int8": quantizer.onnx(quantizer.first_recipe, limit_pairs=False)}, {}, {}))
+    int8 = quantize(graph, pictures, QuantConfig(limit_pairs=False)).model
+    assembly.add_model(Conversion(model, {"int8": model.to_onnx(int8)}, {}, {}))
     status, (outcome,) = emulated("Haswell", "check", "--bundle", assembly.seal().folder)
     assert (status, outcome["passed"]) == (1, False)
