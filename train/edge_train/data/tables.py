@@ -51,7 +51,7 @@ class Problems:
         ]
         more = [f"… and {len(lines) - _SHOWN_PROBLEMS} more"] if len(lines) > _SHOWN_PROBLEMS else []
         title = "1 problem:" if len(lines) == 1 else f"{len(lines)} problems:"
-        raise ListError("\n".join([title, *lines[:_SHOWN_PROBLEMS], *more]))
+        raise ListError(title, *lines[:_SHOWN_PROBLEMS], *more)
 
 
 @dataclass(frozen=True, slots=True)
