@@ -21,12 +21,13 @@ from edge_train.models.conversion import quietly
 from edge_train.models.devices import on_device
 from edge_train.models.network import Network
 from edge_train.progress import progress
+from edge_train.tasks.base import Task
 from edge_train.training.inputs import AugmentedPictures
 from edge_train.training.loop import Loop
 from edge_train.training.settings import Settings
 
 log = logging.getLogger(__name__)
-_STATISTICS_PICTURES, _SENSITIVITY_PICTURES = 256, 16
+_STATISTICS_PICTURES, _SENSITIVITY_PICTURES, _TRIAL_PICTURES = 256, 16, 64
 _WORTH_THE_MIRROR = 0.3
 _BATCH, _LEARNING_RATE = 16, 1.5e-4
 
@@ -71,9 +72,9 @@ def _smaller(source: Checkpoint, samples: list[Sample], pruning: Pruning) -> tup
     student = _narrowed(source, samples, ratio) if ratio > 0 else source.network()
     removed = 1 - Costs(student, size)({})[0] / Costs(teacher, size)({})[0]
     log.info("Removed %.1f%% of the FLOPs", 100 * removed)
-    if ratio > 0:
+    if ratio > 0 and pruning.recovery_steps:
         log.info("Recovering on %d pictures", len(samples))
-        _recover(student, teacher, source, samples, pruning.recovery_steps)
+        _recover_if_it_helps(student, teacher, source, samples, pruning.recovery_steps)
     return student, removed
 
 
@@ -113,9 +114,35 @@ def _cut(network: Network, links: list[Link], widths: dict[str, int]) -> None:
         pruner.prune_vars({name: float(1 - mask.mean()) for name, mask in masks.items()}, 0)
 
 
+def _recover_if_it_helps(
+    student: Network, teacher: Network, source: Checkpoint, samples: list[Sample], steps: int
+) -> None:
+    """After a shallow cut, the noise of fine-tuning can cost more than the cut did."""
+    batches = list(pixel_batches(samples[:_TRIAL_PICTURES], source.preprocessing, "Loading", _BATCH))
+    as_cut, loss_as_cut = student.arrays(), _total_loss(student, teacher, source.task, batches)
+    _recover(student, teacher, source, samples, steps)
+    if _total_loss(student, teacher, source.task, batches) > loss_as_cut:
+        log.info("Recovery took the model further from the original, and is undone")
+        student.load_arrays(as_cut)
+
+
+def _total_loss(student: Network, teacher: Network, task: Task, batches: list[np.ndarray]) -> float:
+    with paddle.no_grad():
+        return sum(float(_imitation_loss(student, teacher, task, pixels)) for pixels in batches)
+
+
+def _imitation_loss(student: Network, teacher: Network, task: Task, pixels: np.ndarray) -> Any:
+    student.eval()  # Batch norm keeps the statistics that the compensation was worked out for.
+    with paddle.no_grad():
+        wanted = teacher.features(pixels).astype("float32")
+    features = student.features(pixels).astype("float32")
+    # The features say far more about each picture than its few outputs do.
+    mismatch = ((features - wanted) ** 2).mean() / (wanted**2).mean()
+    with paddle.amp.auto_cast(enable=False):
+        return mismatch + task.imitation_loss(student.classifier(features), teacher.classifier(wanted).detach())
+
+
 def _recover(student: Network, teacher: Network, source: Checkpoint, samples: list[Sample], steps: int) -> None:
-    if not steps:
-        return
     epochs = math.ceil(steps * _BATCH / len(samples))
     # Repeating the pictures, or leaving some out, makes one epoch of exactly the steps asked for.
     samples = (samples * epochs)[: steps * _BATCH]
@@ -131,14 +158,7 @@ def _recover(student: Network, teacher: Network, source: Checkpoint, samples: li
     )
 
     def imitate(pixels: np.ndarray, _indices: np.ndarray) -> Any:
-        student.eval()  # Batch norm keeps the statistics that the compensation was worked out for.
-        with paddle.no_grad():
-            wanted = teacher.features(pixels).astype("float32")
-        features = student.features(pixels).astype("float32")
-        # The features say far more about each picture than its few outputs do.
-        mismatch = ((features - wanted) ** 2).mean() / (wanted**2).mean()
-        with paddle.amp.auto_cast(enable=False):
-            return mismatch + task.imitation_loss(student.classifier(features), teacher.classifier(wanted).detach())
+        return _imitation_loss(student, teacher, task, pixels)
 
     losses = Loop(student, len(samples), settings).run(AugmentedPictures(student, samples, task, settings), imitate)
     for _ in progress(losses, "Recovering", steps, "step"):

@@ -20,15 +20,14 @@ from support.commands import json_lines
 from support.toy_data import LABELS, SIZE
 
 
-def prune(model, pictures, ratio, folder):
-    return pruned(
-        Trained.of(model), ExportSplits(None, read_folder(pictures)[:16]), Pruning(ratio, 1), folder
-    ).checkpoint
+def prune(model, pictures, ratio, folder, steps=1):
+    data = ExportSplits(None, read_folder(pictures)[:16])
+    return pruned(Trained.of(model), data, Pruning(ratio, steps), folder).checkpoint
 
 
 def test_pruning_with_int8_passes_the_gate_and_is_not_repeated(trained, tmp_path, caplog):
     model, out = trained["album"] / "checkpoint", tmp_path / "bundle"
-    options = ["--prune", "0.05", "--recovery-steps", "150", "--quantize", "int8", "--out", out]
+    options = ["--prune", "0.05", "--recovery-steps", "20", "--quantize", "int8", "--out", out]
     (verdict,) = json_lines("edge-export", model, *options)[0]["models"]
     assert {"int8 against original", "int8 against pruned float"} <= {
         check["comparison"] for check in verdict["checks"]
@@ -39,8 +38,19 @@ def test_pruning_with_int8_passes_the_gate_and_is_not_repeated(trained, tmp_path
     assert saved.weights["blocks.5.expand.conv.weight"].shape[0] == saved.architecture.channels["blocks.5.expand"]
     assert parity(out, model).passed
     with caplog.at_level(logging.INFO):
-        assert export(model, out=out, prune=0.05, recovery_steps=150).passed
+        assert export(model, out=out, prune=0.05, recovery_steps=20).passed
     assert "Using the pruned checkpoint" in caplog.text
+    tighter = {"tag_flips": 0.01, "log_odds_shift": 0.1}
+    (strict,) = export(model, out=out, prune=0.05, recovery_steps=20, limits=tighter).verdicts
+    assert ("flipped tags", 0.01) in [(check.measure, check.limit) for check in strict.checks if not check.passed]
+
+
+@pytest.mark.parametrize(("task", "ratio", "steps", "helps"), [("album", 0.05, 3, False), ("age", 0.7, 20, True)])
+def test_recovery_is_kept_only_where_it_helps(trained, tmp_path, task, ratio, steps, helps):
+    model = Checkpoint.load(trained[task] / "checkpoint")
+    result = prune(model, trained[task] / "img", ratio, tmp_path, steps)
+    # No cut touches the classifier's bias, and every step of recovery does.
+    assert (result.weights["classifier.bias"] != model.weights["classifier.bias"]).any() == helps
 
 
 def test_a_changed_picture_or_architecture_is_pruned_anew(album, trained, tmp_path):
