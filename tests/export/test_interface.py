@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from edge_export import export
-from edge_export.gate.samples import write_demo
+from edge_export.gate.samples import write_demo, write_gate_samples
 from edge_export.sources import Trained
-from edge_runtime import Analyzer
+from edge_runtime import Analyzer, EdgeError
 from edge_train import Checkpoint
 from support import released
 from support.commands import run
@@ -77,13 +77,18 @@ def test_training_export_and_the_gate_leave_the_callers_process_alone(trained, t
 
 @pytest.mark.parametrize(("version", "quantize"), [("0.1.0", ()), ("0.2.0", "int8")])
 def test_released_checkpoints_export_with_their_answers(tmp_path, version, quantize):
-    """0.2.0's age model is mirrored twins, and its activation ranges go by the names in its static model."""
+    """0.2.0's age model is mirrored twins. int8 needs photos: the activation ranges that it stored are not enough."""
     tree = released.unpack(version, tmp_path / "release")
     write_demo(tmp_path)
     tags, ages = json.loads(released.python(tree, RELEASED_ANSWERS, tmp_path / "face.jpg"))
     models = [Trained.of(Checkpoint.load(folder), is_starter=True) for folder in tree.glob("export/*/starter_models/*")]
-    if quantize:  # They carry no evidence, so the sample photos can refuse them but cannot pass them.
-        assert not any(verdict.failed for verdict in export(*models, out=tmp_path / "int8", quantize=quantize).verdicts)
+    if quantize:
+        with pytest.raises(EdgeError, match="Pass --data"):
+            export(*models, out=tmp_path / "int8", quantize=quantize)
+        (twins,) = (model for model in models if model.checkpoint.architecture.twin)
+        write_gate_samples(faces := tmp_path / "faces", of_faces=True)
+        (verdict,) = export(twins, out=tmp_path / "int8", quantize=quantize, data=faces, crops=True, lean=True).verdicts
+        assert not verdict.failed  # So few photos can refuse it, but cannot pass it.
     assert export(*models, out=tmp_path / "bundle").passed
     analyzer = Analyzer(tmp_path / "bundle", precision="float")
     np.testing.assert_allclose(list(analyzer.tag(tmp_path / "face.jpg").scores.values()), tags, atol=1e-4)
