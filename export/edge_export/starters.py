@@ -37,6 +37,8 @@ def pack(checkpoint: Checkpoint, terms: str, screen: Screen | None = None) -> Ch
             model = _calibrated(model, Path(folder))
         portable, gate = replace(model, lists=None), partial(export, out=f"{folder}/out", quantize="int8", repair=False)
         (on_validation,), (on_samples,) = gate(model).verdicts, gate(Trained.of(portable, is_starter=True)).verdicts
+    if on_samples.failed:
+        raise EdgeError("it would fail its own export, on the sample photos", *summary([on_samples]).splitlines())
     for line in summary([on_validation], verbose=True).splitlines():
         log.info(line)
     measured = {"int8": evidence.record(on_validation, on_samples, "int8")} if on_validation.passed else {}

@@ -49,7 +49,8 @@ def _faces() -> Iterator[list[Image.Image]]:
             for one in (face, ImageOps.mirror(face), face.convert("L"), ImageOps.autocontrast(face))
         ]
     with (files("skimage") / "data/lfw_subset.npy").open("rb") as file:
-        for small in np.load(file)[:32]:  # The first hundred are faces.
+        # The first hundred are faces. The starter takes one for no face, and its age is then mere noise.
+        for small in np.delete(np.load(file)[:33], 30, axis=0):
             grey = Image.fromarray((small * 255).astype(np.uint8)).resize((_FACE_SIDE,) * 2, Image.Resampling.BICUBIC)
             yield [
                 ImageOps.colorize(grey, "black", "white", "#b0785a")

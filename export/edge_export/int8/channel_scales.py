@@ -29,6 +29,8 @@ _SELDOM_SPREADS, _SELDOM_DEPTHS = 1.5, 2
 # Changes to the headroom. A pooled tensor's rounding costs next to nothing, and its clipping a whole feature. A signed
 # tensor's tails are short. A rectified channel's grow with its rarity: the logarithm of how seldom it fires.
 _POOLED_HEADROOM, _SIGNED_HEADROOM, _RARITY_HEADROOM, _MOST_RARITY = 3, -0.3, 0.3, 5.5
+# The noise that a rectified channel may add, in means of all channels', and how often any is taken to fire.
+_AFFORDABLE_NOISE, _LEAST_FIRING = 1.5, 0.01
 _SEARCH_STEPS = (4, 4, 2, 2, 1.4, 1.4, 1.2)
 
 # For each tensor: a row with each channel's least value that its range must cover, and a row with its greatest.
@@ -60,7 +62,7 @@ def choose_scales(
             sides[product], gains[product] = sides[product] / tops, gains[product] * tops**2
             scaled.add(product)
     for span in scalable_spans(graph):
-        if (chosen := _factors(span, sides, gains, float_layers)) is not None:
+        if (chosen := _factors(span, sides, gains, extremes, float_layers)) is not None:
             factors[layer_name(span.writers[0])] = chosen
             sides |= {value: sides[value] / chosen for value in span.tensors}
             scaled.update(span.tensors)
@@ -87,7 +89,9 @@ def _sides(value: ir.Value, extremes: Mapping[str, Extremes]) -> np.ndarray:
     return np.stack([low.clip(None, 0), high.clip(0)]).clip(floor, ceiling)
 
 
-def _factors(span: Span, sides: Sides, gains: Gains, float_layers: Collection[str]) -> np.ndarray | None:
+def _factors(
+    span: Span, sides: Sides, gains: Gains, extremes: Mapping[str, Extremes], float_layers: Collection[str]
+) -> np.ndarray | None:
     """None where no tensor is rounded, or where the gain is not worth a swish's extra step."""
     if not sides.keys() >= set(span.tensors) or len({sides[value].shape for value in span.tensors}) > 1:
         return None
@@ -97,7 +101,11 @@ def _factors(span: Span, sides: Sides, gains: Gains, float_layers: Collection[st
     noise = _Noise(abs(np.array([sides[value] for value in rounded])), np.array([gains[value] for value in rounded]))
     factors = noise.least()
     is_worth_it = noise(np.ones_like(factors)) >= _LEAST_GAIN * noise(factors)
-    return factors if is_worth_it or not any(map(swish_of, rounded)) else None
+    if not is_worth_it and any(map(swish_of, rounded)):
+        return None
+    if any(sides[value][0].any() for value in rounded):
+        return factors
+    return noise.with_spare_room(factors, np.array([extremes[name(value)].firing for value in rounded]))
 
 
 def _is_rounded(value: ir.Value, float_layers: Collection[str]) -> bool:
@@ -121,8 +129,20 @@ class _Noise:
     """With the axes tensor and channel."""
 
     def __call__(self, factors: np.ndarray) -> float:
-        widths = (self.peaks / factors).max(axis=2).sum(axis=1)
-        return float(widths**2 @ (self.gains @ factors**2))
+        return float(self._widths(factors) ** 2 @ (self.gains @ factors**2))
+
+    def _widths(self, factors: np.ndarray) -> np.ndarray:
+        return (self.peaks / factors).max(axis=2).sum(axis=1)
+
+    def with_spare_room(self, factors: np.ndarray, firing: np.ndarray) -> np.ndarray:
+        """For rectified tensors: factors that magnify a channel only until its noise is about as small as the others'.
+
+        A channel adds no noise while it is 0. So one that seldom fires can have a wide range at next to no cost, and it
+        needs that on a photo unlike those of the calibration.
+        """
+        unscaled = self._widths(factors) ** 2 @ (self.gains * (firing + _LEAST_FIRING))
+        affordable = _AFFORDABLE_NOISE * (unscaled * factors**2).mean()
+        return np.sqrt(affordable / unscaled.clip(1e-30)).clip(factors, 1).astype(np.float32)
 
     def least(self) -> np.ndarray:
         """The best factors that a coordinate search finds.
