@@ -18,7 +18,7 @@ from edge_export.gate.verdict import GateResult, Verdict
 from edge_export.sources import Bundled, Model, Original, Reference
 from edge_export.splits import DataOptions, gate_data
 from edge_export.tasks import comparison_for
-from edge_runtime.bundle import Bundle
+from edge_runtime.bundle import Bundle, Classifier
 from edge_runtime.errors import CallError
 from edge_runtime.files import Place, as_path
 from edge_runtime.parity.limits import Limits, in_words
@@ -59,10 +59,7 @@ def parity(
         for original in references:
             comparison = comparison_for(original, Limits().with_changes(limits or {}))
             if old is None:
-                entry = opened.model(original.task.name)
-                # Recovery after pruning has learnt from all the training photos.
-                with_training = entry.variants.keys() != {"float"} and not entry.provenance.get("pruning")
-                pictures = gate_data(original, options, Path(scratch), with_training)
+                pictures = gate_data(original, options, Path(scratch), _calibrated_on(opened.model(original.task.name)))
                 verdicts.append(_gate_again(opened, comparison, pictures))
             elif original.task.name not in opened.models or any(
                 one.task in (None, original.task.name) for one in options.gate
@@ -75,6 +72,13 @@ def parity(
             report.write_changes(verdicts, reports / "changes.csv")
         report.write_disagreements(verdicts, private := reports / "disagreements.html")
     return GateResult(verdicts, reports, private)
+
+
+def _calibrated_on(entry: Classifier) -> int | None:
+    """None where training photos stay out of the gate: float needs none, and pruning has learnt from them all."""
+    if entry.variants.keys() == {"float"} or entry.provenance.get("pruning"):
+        return None
+    return int(entry.provenance.get("int8", {}).get("pictures", 0))
 
 
 def _gate_again(bundle: Bundle, comparison: Comparison, pictures: Pictures) -> Verdict:

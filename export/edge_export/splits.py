@@ -18,10 +18,10 @@ from edge_train.data.tables import Problems
 from edge_train.tasks import TASKS
 
 MIN_PICTURES = 8
-# What the gate takes at most, what is mostly enough for it, and what it keeps before calibration gets its fill.
-_GATE, _AMPLE, _KEPT = MOST_PICTURES, 300, 320
-# Calibration gets a fifth of a few pictures, at least the first of these where there are that many, and up to the last.
-_SCANT_CALIBRATION, _CALIBRATION = 64, 128
+# What the gate takes at most, and what is mostly enough for it.
+_GATE, _AMPLE = MOST_PICTURES, 300
+# Calibration gets a fifth of the pictures, up to this many.
+_CALIBRATION = 128
 _RECOVERY = 20_000
 
 
@@ -65,17 +65,17 @@ class ExportSplits:
         return self.tuning[:_CALIBRATION]
 
 
-def gate_data(model: Reference, options: DataOptions, scratch: Path, with_training: bool = False) -> Pictures:
+def gate_data(model: Reference, options: DataOptions, scratch: Path, calibrated_on: int | None = None) -> Pictures:
     """The pictures for a verdict on a bundle that exists.
 
-    `with_training` lets training photos add to too few others, but for those that its export calibrated on.
+    Given how many pictures its export `calibrated_on`, the other training photos may add to too few held-out ones.
     """
     held_out = _held_out(model, options, _GATE + _CALIBRATION)
     if not held_out.samples and not _paths(model, options.gate):
         return samples.write_gate_samples(scratch / f"{model.task.name}-samples", model.task.of_faces)
-    is_short = with_training and len(held_out.samples) < _GATE // 2
+    is_short = calibrated_on is not None and len(held_out.samples) < _GATE // 2
     spare = _training(model, options, held_out, _CALIBRATION + _GATE if is_short else 0)
-    return _pictures(model, held_out, spare.after(_calibration_count(held_out, spare)))
+    return _pictures(model, held_out, spare.after(calibrated_on or 0))
 
 
 def export_data(
@@ -149,8 +149,7 @@ def _training(model: Reference, options: DataOptions, held_out: _Part, count: in
 
 def _calibration_count(held_out: _Part, spare: _Part) -> int:
     total = len(held_out.samples) + len(spare.samples)
-    scant = min(max(total // 5, MIN_PICTURES // 2), _SCANT_CALIBRATION, total // 2)
-    return min(max(total - _KEPT, scant), _CALIBRATION)
+    return min(max(total // 5, MIN_PICTURES // 2), _CALIBRATION, total // 2)
 
 
 def _recovery_count(held_out: _Part, spare: _Part) -> int:

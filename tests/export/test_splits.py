@@ -98,8 +98,15 @@ def test_no_picture_both_shapes_and_judges(model, tmp_path, has_lists, pruning):
 
 
 def test_the_gate_run_again_takes_the_exports_pictures(model, tmp_path):
-    again = gate_data(model, DataOptions(), tmp_path, with_training=True)
+    again = gate_data(model, DataOptions(), tmp_path, calibrated_on=38)
     assert digests(again.samples) == digests(splits(model, tmp_path).gate.samples)
+
+
+def test_the_gate_run_again_on_fewer_photos_takes_none_that_calibrated(model, library, tmp_path):
+    calibration = splits(model, tmp_path, [library / "few"]).calibration
+    again = gate_data(model, DataOptions(), tmp_path, len(calibration))
+    assert len(again.samples) == 192 - len(calibration) == 152
+    assert not digests(again.samples) & digests(calibration)
 
 
 def test_pruning_recovers_on_all_training_photos_or_on_half_of_a_single_source(model, library, tmp_path):
