@@ -5,11 +5,13 @@ next layer's weights to undo what it can of the error in its input. They are rou
 the mean error that is left goes into the bias.
 """
 
+import math
+
 import numpy as np
 import onnx_ir as ir
 
 from edge_export.convert.graphs import by_name, constant, inputs, insert_after, tidy
-from edge_export.int8.layers import bias_of, is_conv, is_depthwise, layers_of, weight_of
+from edge_export.int8.layers import bias_of, groups_of, is_conv, is_depthwise, layers_of, weight_of
 from edge_export.int8.layerwise import LayerwiseRun
 from edge_export.int8.plan import Plan
 from edge_export.int8.weights import RoundedLayer, finest_scales, round_spreading_errors
@@ -54,7 +56,7 @@ def simulation(model: ir.Model, grids: dict[str, tuple[np.float32, np.uint8]]) -
 
 
 def _set_weights(layer: ir.Node, rounded: RoundedLayer) -> None:
-    inputs(layer)[1].const_value = ir.tensor(rounded.levels * rounded.broadcast_scales)
+    inputs(layer)[1].const_value = ir.tensor(math.prod(rounded.factors, start=rounded.levels))
     assert layer.graph is not None
     if is_conv(layer):
         layer.replace_input_with(2, constant(layer.graph, rounded.bias))
@@ -79,6 +81,14 @@ def _single_weights(conv: ir.Node, step: float | None) -> RoundedLayer:
 def _fitted(layer: ir.Node, exact: np.ndarray, found: np.ndarray, step: float | None, has_pairs: bool) -> RoundedLayer:
     """`exact` and `found` are the same windows in the float and the quantized model. `step` is the input's scale."""
     weights, (groups, count, samples) = as_columns(layer), found.shape
+    input_scales = None
+    if step is None and is_conv(layer) and groups_of(layer) == 1:
+        # Small weights may read a large channel, and no channel scales have evened that out for a float layer.
+        input_scales = abs(weight_of(layer)).max(axis=(0, 2, 3)).clip(1e-12)
+        by_input = np.resize(input_scales, count)[:, None]
+        weights = weights / by_input
+        exact *= by_input
+        found *= by_input
     exact_mean, found_mean = (one.mean(axis=2, keepdims=True) for one in (exact, found))
     found -= found_mean
     exact -= exact_mean
@@ -99,7 +109,7 @@ def _fitted(layer: ir.Node, exact: np.ndarray, found: np.ndarray, step: float | 
     by_group = scales.reshape(groups, 1, -1)
     levels = round_spreading_errors(fitted / by_group, covariance, channels)
     shift = (exact_mean * weights - found_mean * levels * by_group).sum(axis=1)
-    return RoundedLayer(from_columns(levels, layer), scales, (bias + shift.ravel()).astype(np.float32))
+    return RoundedLayer(from_columns(levels, layer), scales, (bias + shift.ravel()).astype(np.float32), input_scales)
 
 
 def _fitting_the_bias(scales: np.ndarray, bias: np.ndarray, step: float | None) -> np.ndarray:

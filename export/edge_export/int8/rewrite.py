@@ -123,5 +123,7 @@ class _Rewriter:
             insert_after(layer.outputs[0], "Add", rounded.bias)
         if layer not in self.plan.matrices:
             # Stored as int8 and run as float: ONNX Runtime works the product out once, when it loads the model.
-            levels = add(graph, "Cast", rounded.levels, to=ir.DataType.FLOAT)
-            layer.replace_input_with(1, add(graph, "Mul", levels, rounded.broadcast_scales))
+            weight = add(graph, "Cast", rounded.levels, to=ir.DataType.FLOAT)
+            for factor in rounded.factors:
+                weight = add(graph, "Mul", weight, factor)
+            layer.replace_input_with(1, weight)

@@ -27,6 +27,8 @@ def stored(candidate: Candidate) -> bytes:
         rounded = candidate.layers[key]
         moves = rounded.levels - _nearest(weight_of(layer), rounded.scales)  # It wraps around, and back on loading.
         arrays |= {f"moves/{key}": moves, f"scales/{key}": rounded.scales, f"bias/{key}": rounded.bias}
+        if rounded.input_scales is not None:
+            arrays[f"input_scales/{key}"] = rounded.input_scales
     data = safetensors.numpy.save({key: np.ascontiguousarray(array) for key, array in arrays.items()})
     # The moves have no repeats to find, only a skewed distribution: the literal coder does best without context.
     return lzma.compress(data, filters=[{"id": lzma.FILTER_LZMA2, "preset": 9, "dict_size": 4096, "pb": 0}])
@@ -40,7 +42,8 @@ def restored(graph: FloatGraph, data: bytes) -> Candidate:
     model, plan = planned(graph, scales, QuantConfig())
     for key, layer in layers_of(model.graph).items():
         levels = _nearest(weight_of(layer), arrays[f"scales/{key}"]) + arrays[f"moves/{key}"]
-        layers[key] = RoundedLayer(levels, arrays[f"scales/{key}"], arrays[f"bias/{key}"])
+        input_scales = arrays.get(f"input_scales/{key}")
+        layers[key] = RoundedLayer(levels, arrays[f"scales/{key}"], arrays[f"bias/{key}"], input_scales)
     rewrite(model, plan, layers)
     return Candidate(model, graph, np.empty(0, np.uint8), QuantConfig(), scales, layers)
 

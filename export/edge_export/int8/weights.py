@@ -17,10 +17,14 @@ class RoundedLayer:
     """For each output channel, the weight that one level stands for."""
     bias: np.ndarray
     """In float. For a matrix, it is added to whatever bias the graph has."""
+    input_scales: np.ndarray | None = None
+    """A convolution that computes in float has a further scale for each input channel."""
 
     @property
-    def broadcast_scales(self) -> np.ndarray:
-        return along_outputs(self.scales, self.levels.ndim)
+    def factors(self) -> list[np.ndarray]:
+        """The levels times all of these are the weights."""
+        by_output = along_outputs(self.scales, self.levels.ndim)
+        return [by_output] if self.input_scales is None else [by_output, self.input_scales.reshape(1, -1, 1, 1)]
 
 
 def along_outputs(scales: np.ndarray, axes: int) -> np.ndarray:

@@ -47,7 +47,7 @@ def test_the_harmful_layers_go_to_float_and_the_costly_ones_stay_in_int8(first):
     outcome = search(first, within(limit := error(first, PIXELS) / 3))
     assert outcome.candidate.config.float_layers - {"matrix"} == {"harmed", "harming"}
     assert error(outcome.candidate, PIXELS) <= limit
-    assert [reason.split(":")[0] for reason in outcome.rejected] == ["every layer in int8"]
+    assert outcome.rejected[0].startswith("every layer in int8: shift ")
 
 
 def test_the_last_form_only_stores_its_weights_as_int8(first):

@@ -79,3 +79,13 @@ def test_a_dead_channel_keeps_its_bias():
     candidate = quantize(graph, PIXELS, QuantConfig())
     assert logits(candidate.model, PIXELS)[:, 0] == pytest.approx(1, abs=0.03)
     assert error(candidate, PIXELS) < 0.02
+
+
+def test_a_float_layer_keeps_the_small_weights_that_read_a_large_channel():
+    random, sizes = np.random.default_rng(0), np.array([10_000, 1, 1, 1])
+    first = (random.normal(size=(4, 3, 1, 1)) * sizes.reshape(4, 1, 1, 1)).astype(np.float32)
+    second = (random.normal(0, 0.2, (4, 4, 3, 3)) / sizes.reshape(1, 4, 1, 1)).astype(np.float32)
+    body = f"a = Conv(x, first) b = Relu(a) d = Conv(b, second) {POOLED}"
+    graph = float_graph(tiny(body, "n, 3, 8, 8", first=first, second=second))
+    candidate = quantize(graph, PIXELS, QuantConfig(graph.layers))
+    assert error(candidate, PIXELS) < 0.02 * logits(graph.model, PIXELS).std(axis=0).mean()
