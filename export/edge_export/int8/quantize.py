@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
+from threadpoolctl import threadpool_limits
 
 from edge_export.convert.graphs import by_name, forget_shapes, name, tidy
 from edge_export.convert.model_io import NORMALISED, PLANES, ModelIO
@@ -88,7 +89,8 @@ def quantize(graph: FloatGraph, pictures: np.ndarray, config: QuantConfig) -> Ca
 
     model, plan = planned(graph, scales, config)
     room = _BYTES_OF_ONE_TENSOR // (4 * max(map(math.prod, shapes.values())))
-    layers = reconstruct(model, plan, pictures[: max(room, _FEWEST_PICTURES)], config.limit_pairs)
+    with threadpool_limits(1, "blas"):  # On a busy machine, threads make its many small products 400 times slower.
+        layers = reconstruct(model, plan, pictures[: max(room, _FEWEST_PICTURES)], config.limit_pairs)
     rewrite(model, plan, layers)
     return Candidate(model, graph, pictures, config, scales, layers)
 
