@@ -17,9 +17,10 @@ from edge_runtime.parity.checks import Check
 log = logging.getLogger(__name__)
 Evaluator = Callable[[Candidate], Sequence[Check]]
 
-_MOST_MIXED = 2
-# A mixed form aims this far inside the limits, and must be estimated to take no more than this share of float's time.
-_MARGIN, _WORTHWHILE_TIME = 0.75, 0.97
+# The share of the limits that each mixed form aims at: the first just inside them, and the second well inside.
+_AIMS = (0.9, 0.7)
+# A mixed form must be estimated to take no more than this share of float's time.
+_WORTHWHILE_TIME = 0.97
 # Below this many nanoseconds in float, a model's speed is not worth a search.
 _NOTICEABLE_TIME = 1e6
 # A value within this share of its limit passes on 300 photos, so if it is unsettled it lacks only photos.
@@ -50,8 +51,8 @@ def search(first: Candidate, evaluate: Evaluator) -> Outcome:
     log.info("Not taken, %s", rejected[-1])
     ladder = [one for one in trade_offs(times, boundaries(first)) if one.time <= _WORTHWHILE_TIME]
     error = 1.0
-    for _ in range(_MOST_MIXED):
-        if (chosen := _quickest(ladder, error * _needed_share(misses))) is None:
+    for aim in _AIMS:
+        if (chosen := _quickest(ladder, error * _needed_share(misses, aim))) is None:
             break
         candidate = _again(first, chosen.float_layers)
         if not (misses := _misses(evaluate(candidate))):
@@ -96,9 +97,9 @@ def _excess(check: Check) -> float:
     return worst / check.limit if check.limit > 0 and np.isfinite(worst) else np.inf
 
 
-def _needed_share(misses: Sequence[Check]) -> float:
+def _needed_share(misses: Sequence[Check], aim: float) -> float:
     """Of a form's error. Shifts and flips both fall about in proportion to it."""
-    return _MARGIN / _excess(misses[0]) if misses else 1
+    return aim / _excess(misses[0]) if misses else 1
 
 
 def _quickest(ladder: Sequence[TradeOff], error: float) -> TradeOff | None:
