@@ -1,7 +1,7 @@
-"""Foreign architectures in int8, beside other quantizers: python benchmarks/architectures.py PHOTOS WORK [NAME…]
+"""Trained ImageNet networks in int8, beside other quantizers: python benchmarks/architectures.py PHOTOS WORK [NAME…]
 
-PHOTOS is a folder of at least 700 photos. WORK gets the networks, and keeps each export for the next run. Any other
-folder in WORK/models with an inference.pdmodel for 224 pixels is measured too. Needs the export extra, and nncf.
+PHOTOS is a folder of at least 650 ImageNet photos. WORK/networks has the ONNX files that timm_networks.py writes. Each
+export is kept in WORK for the next run. Needs the export extra, and nncf.
 """
 
 import json
@@ -9,107 +9,141 @@ import logging
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx_ir as ir
 
-import networks
-from edge_export import export, imported
-from edge_export.convert.model_io import ModelIO
+from edge_export import imported
+from edge_export.int8.quantize import QuantConfig, quantize
+from edge_export.int8_step import calibrated
+from edge_export.sources import Original
+from edge_export.splits import DataOptions, Source, export_data
 from edge_runtime.console import table
 from edge_runtime.pictures.decoding import decode
-from edge_runtime.pictures.preprocessing import Preprocessing
 from edge_runtime.sessions import Session
+from edge_train.data.images import all_pixels
 from peers import nncf_models, onnx_runtime_models, openvino
-from timing import in_turns
+from timing import in_turns, measure
 
-IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-IO = ModelIO(*(tuple(255 * value for value in values) for values in IMAGENET.values()))
-# How many photos serve each end. The last are seen by no export.
-PARTS = {"calibration": 64, "search": 100, "gate": 300, "scoring": 200}
-OURS = ("float", "ours", "repaired")
+EDGE_EXPORT = Path(sys.executable).with_name("edge-export")
+# An export gets the first. The others give the scores, and no export sees them.
+PARTS = {"export": 450, "scoring": 200}
+PEERS_CALIBRATION = 128
+OURS = ("float", "all int8", "published")
 Model = Callable[[np.ndarray], Any]
 
 
-def parts_of(photos: Path, work: Path) -> dict[str, np.ndarray]:
-    order, pixels = iter(np.random.default_rng(0).permutation(sorted(photos.iterdir()))), {}
+def split_photos(photos: Path, work: Path) -> None:
+    order = iter(np.random.default_rng(0).permutation(sorted(photos.iterdir())))
     for part, count in PARTS.items():
-        chosen, folder = [next(order) for _ in range(count)], work / {"search": "calibration"}.get(part, part)
-        folder.mkdir(parents=True, exist_ok=True)
-        pixels[part] = np.stack(
-            [Preprocessing(networks.SIZE)(decode(shutil.copy(one, folder)).image) for one in chosen]
-        )
-    return pixels
+        (work / part).mkdir(parents=True, exist_ok=True)
+        for _ in range(count):
+            shutil.copy(next(order), work / part)
 
 
-def exported(source: Path, work: Path, calibration: np.ndarray) -> Path:
-    """A folder with our bundle, its verdict, and the peers' models."""
-    folder, wide = work / "exports" / source.name, {"top1_flips": 1, "log_odds_shift": 1e9, "static_tag_flips": 1}
-    options = {"quantize": "int8", "data": work / "gate", "calibration": work / "calibration", "lean": True}
-    if not (verdict := folder / "verdict.json").exists():
-        model = imported(source, task="class", **IMAGENET)
-        (found,) = export(model, out=folder / "bundle", **options).verdicts
-        misses = [f"{c.measure} {c.value:.3g} ({c.result}, {c.bound})" for c in found.checks if not c.passed]
-        ir.save(graph := model.floats(folder).folded, folder / "float.onnx")
-        (folder / "pixels.onnx").write_bytes(model.to_onnx(model.io.wrap(graph, model.task)))
-        chosen = len(found.provenance["int8"]["float_layers"])
-        verdict.write_text(json.dumps("; ".join(misses) or f"passes{f', {chosen} in float' * bool(chosen)}"))
-    if json.loads(verdict.read_text()) != "passes" and not (folder / "unrepaired").exists():
-        model = imported(source, task="class", **IMAGENET)
-        export(model, out=folder / "unrepaired", repair=False, limits=wide, **options)  # To compare like with like.
-    if not any(folder.glob("ort *")):
-        for name, data in onnx_runtime_models(folder / "float.onnx", IO.inputs(calibration)).items():
-            (folder / f"ort {name}.onnx").write_bytes(data)
-    if not any(folder.glob("nncf*")):
-        nncf_models(folder / "float.onnx", IO.inputs(calibration), folder)
-    return folder
+def network(file: Path) -> Original:
+    return imported(file, task="class", preset="imagenet")
+
+
+def export_ours(file: Path, photos: Path, folder: Path) -> None:
+    """The bundle as the command publishes it, with its time and memory."""
+    if not (usage := folder / "usage.json").exists():
+        options = ["--task", "class", "--preset", "imagenet", "--quantize", "int8", "--data", photos]
+        usage.write_text(json.dumps(asdict(measure(EDGE_EXPORT, file, *options, "--out", folder / "bundle"))))
+
+
+def export_first_form(file: Path, photos: Path, folder: Path) -> None:
+    """The form that the command tries first, with every layer in int8."""
+    if (target := folder / "first.onnx").exists():
+        return
+    if recipe_of(folder)["float_layers"]:
+        model = network(file)
+        samples = export_data(model, DataOptions([Source(photos)]), folder, True, False).calibration
+        found = calibrated(model, model.floats(folder), samples, folder)
+        target.write_bytes(model.to_onnx(quantize(found.graph, found.pictures, QuantConfig()).model))
+    else:
+        shutil.copy(folder / "bundle/class.int8.onnx", target)
+
+
+def export_peers(file: Path, photos: Path, folder: Path) -> None:
+    """They calibrate on the photos that we do, and on some more."""
+    if (done := folder / "peers.done").exists():
+        return
+    model = network(file)
+    splits = export_data(model, DataOptions([Source(photos)]), folder, True, False)
+    samples = (splits.gate.samples + splits.calibration)[-PEERS_CALIBRATION:]
+    images = model.io.inputs(all_pixels(samples, model.preprocessing))
+    for name, data in onnx_runtime_models(file, images).items():
+        (folder / f"ort {name}.onnx").write_bytes(data)
+    nncf_models(file, images, folder)
+    done.touch()
+
+
+def recipe_of(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / "bundle/report/parity.json").read_text())["models"][0]["provenance"]["int8"]
 
 
 def contenders(folder: Path) -> Iterator[tuple[str, Model, int]]:
     """With their sizes. Ours go from pixels to probabilities, and the peers only from normalised floats to logits."""
-    ours = [file for name in ("unrepaired", "bundle") for file in folder.glob(f"{name}/class.int8.onnx")]
-    files = dict(zip(OURS, [folder / "pixels.onnx", *ours], strict=False))
-    for name, file in (files | {file.stem: file for file in sorted(folder.glob("ort *.onnx"))}).items():
+    ours = [folder / name for name in ("bundle/class.float.onnx", "first.onnx", "bundle/class.int8.onnx")]
+    files = dict(zip(OURS, ours, strict=True)) | {file.stem: file for file in sorted(folder.glob("ort *.onnx"))}
+    for name, file in files.items():
         yield name, Session(file.read_bytes()).run, file.stat().st_size
     for file in sorted(folder.glob("nncf*.xml")):
         yield file.stem, openvino(file), file.with_suffix(".bin").stat().st_size
 
 
-def row(folder: Path, pixels: np.ndarray) -> list[str]:
-    floats, jobs, logits, sizes = IO.inputs(pixels), {}, {}, {}
+def compared(file: Path, photos: Path, folder: Path) -> tuple[list[str], list[str], float]:
+    """A row of each table, and our error as a share of the better peer's."""
+    model, jobs, logits, sizes = network(file), {}, {}, {}
+    pixels = np.stack([model.preprocessing(decode(one).image) for one in sorted(photos.iterdir())])
+    floats = model.io.inputs(pixels)
     for name, run, sizes[name] in contenders(folder):
         inputs = (pixels if name in OURS else floats)[:, None]
         outputs = np.concatenate([run(one)[0] for one in inputs])
         logits[name] = np.log(outputs.clip(1e-30)) if name in OURS else outputs
         jobs[name] = lambda run=run, inputs=inputs: list(map(run, inputs[:4]))
     errors = {name: (one - logits["float"]).std(axis=1).mean() for name, one in logits.items()}
-    closest = sorted(jobs, key=errors.__getitem__)
-    shown = tuple(next(name for name in closest if name.startswith(maker)) for maker in ("ours", "ort", "nncf"))
-    seconds = in_turns({name: jobs[name] for name in jobs if name in OURS + shown}, rounds=7)
-    cells = [folder.name, f"{250 * seconds['float']:.1f}"]
-    for name in shown:
-        same, speed = (
-            (logits[name].argmax(axis=1) == logits["float"].argmax(axis=1)).mean(),
-            seconds["float"] / seconds[name],
-        )
-        cells.append(f"{sizes[name] / 1e6:.1f} MB, {speed:.1f}×, {same:.0%}, {errors[name]:.2f}")
-    repaired = (
-        f", {seconds['float'] / seconds['repaired']:.1f}×, {errors['repaired']:.2f}" if "repaired" in jobs else ""
+    peers = [
+        min((name for name in jobs if name.startswith(maker)), key=errors.__getitem__) for maker in ("ort", "nncf")
+    ]
+    seconds = in_turns({name: jobs[name] for name in (*OURS, *peers)}, rounds=21)
+
+    def cell(name: str) -> str:
+        same = (logits[name].argmax(axis=1) == logits["float"].argmax(axis=1)).mean()
+        return f"{errors[name]:.2f}, {same:.0%}, {seconds['float'] / seconds[name]:.2f}×"
+
+    share, usage = (
+        errors["all int8"] / min(map(errors.__getitem__, peers)),
+        json.loads((folder / "usage.json").read_text()),
     )
-    return [*cells, shown[1].removeprefix("ort "), json.loads((folder / "verdict.json").read_text()) + repaired]
+    against_peers = [*map(cell, ("all int8", *peers)), f"{share:.2f}", "; ".join(peers)]
+    published = [f"{250 * seconds['float']:.1f}", recipe_of(folder)["form"], cell("published")]
+    published += [
+        f"{sizes['published'] / sizes['float']:.1%}",
+        f"{usage['seconds']:.0f} s, {usage['megabytes']:.0f} MB",
+    ]
+    return [file.stem, *against_peers], [file.stem, *published], share
 
 
 def main(photos: Path, work: Path, names: list[str]) -> None:
     logging.disable(logging.WARNING)
-    pixels = parts_of(photos, work)
-    networks.save_all(IO.inputs(pixels["search"][:24]), work / "models")
-    sources = [work / "models" / name for name in names] or sorted((work / "models").iterdir())
-    folders = [exported(source, work, pixels["calibration"]) for source in sources]
-    print("Size, speed against float, the same top-1, and the error in the logits")
-    header = ["", "float, ms", "edge-album", "ONNX Runtime", "NNCF on OpenVINO", "its calibration", "our gate"]
-    print(table([header, *(row(folder, pixels["scoring"]) for folder in folders)]))
+    split_photos(photos, work)
+    files = [work / "networks" / f"{name}.onnx" for name in names] or sorted((work / "networks").glob("*.onnx"))
+    # The commands go first, while this process is small: see `measure`.
+    for step in (export_ours, export_first_form, export_peers):
+        for file in files:
+            (work / file.stem).mkdir(exist_ok=True)
+            step(file, work / "export", work / file.stem)
+    against_peers, published, shares = zip(
+        *(compared(one, work / "scoring", work / one.stem) for one in files), strict=True
+    )
+    print("Each cell has the error in the logits, the share with the same top-1 label, and the speed against float.\n")
+    print(table([["Every layer in int8", "edge-album", "ONNX Runtime", "NNCF", "share", "settings"], *against_peers]))
+    print(f"Our error is {np.exp(np.log(shares).mean()):.2f} of the better peer's, in the geometric mean.\n")
+    print(table([["As published", "float, ms", "form", "", "size", "export"], *published]))
 
 
 if __name__ == "__main__":

@@ -57,15 +57,20 @@ def _for_one_picture(model: Path) -> Any:
 
 
 def nncf_models(model: Path, images: np.ndarray, folder: Path) -> None:
-    """With its bias correction and its preset for asymmetric activations, and with and without 7-bit weights."""
+    """With its preset for asymmetric activations, with and without 7-bit weights, and with each bias correction."""
     import nncf
     import openvino
 
     data, preset = nncf.Dataset(list(images[:, None])), nncf.QuantizationPreset.MIXED
-    for name, fix in (("nncf", nncf.OverflowFix.FIRST_LAYER), ("nncf, 7 bits", nncf.OverflowFix.ENABLE)):
+    settings = {
+        "nncf": (nncf.OverflowFix.FIRST_LAYER, True),
+        "nncf 7 bits": (nncf.OverflowFix.ENABLE, True),
+        "nncf 7 bits, full bias correction": (nncf.OverflowFix.ENABLE, False),
+    }
+    for name, (fix, is_fast) in settings.items():
         advanced = nncf.AdvancedQuantizationParameters(overflow_fix=fix)
         options = {"preset": preset, "subset_size": len(images), "advanced_parameters": advanced}
-        quantized = nncf.quantize(_for_one_picture(model), data, **options)
+        quantized = nncf.quantize(_for_one_picture(model), data, fast_bias_correction=is_fast, **options)
         openvino.save_model(quantized, folder / f"{name}.xml", compress_to_fp16=False)
 
 

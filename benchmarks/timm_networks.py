@@ -1,7 +1,7 @@
 """Seven trained ImageNet classifiers as ONNX files: python benchmarks/timm_networks.py FOLDER
 
-Needs torch, onnx and timm, in an environment of their own. timm can be installed with --no-deps, beside huggingface-hub,
-safetensors, pyyaml and pillow: only its data pipeline needs torchvision.
+Needs torch, onnx and timm, in an environment of their own. timm can be installed with --no-deps, beside
+huggingface-hub, safetensors, pyyaml and pillow: only its data pipeline needs torchvision.
 """
 
 import sys
