@@ -11,15 +11,18 @@ from pathlib import Path
 
 import click
 
-from age_lists import write_age_lists
-from album_lists import with_more_faces, write_album_lists
+from age_lists import listed, write_age_lists
+from album_lists import face_rows, with_more_faces, write_album_lists
 from edge_export import export
+from edge_export.sources import Trained
+from edge_export.splits import DataOptions, export_data
 from edge_export.starters import pack
 from edge_runtime import Analyzer
 from edge_runtime.console import user_errors
 from edge_runtime.faces.screening import Screen
 from edge_train import evaluate
 from edge_train.checkpoint import STARTERS, Checkpoint
+from edge_train.data.lists import write_list
 from edge_train.data.splits import Lists
 from edge_train.models import face_detector
 from edge_train.models.devices import tune_process
@@ -50,6 +53,8 @@ RECIPES = {
 # It loses under 1% of the faces in the validation photos. measure_starters.py counts them.
 SCREEN = Screen("Person", unlikely=0.1, doubtful=0.6)
 _STEP_BACK = 0.25
+# Of adults, and of children.
+_CALIBRATION_FACES = [12, 12]
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -65,6 +70,18 @@ def blended(before: Checkpoint, last: Checkpoint) -> Checkpoint:
     model = replace(last, weights=weights)
     assert model.lists
     return replace(model, metrics=evaluate(model, model.lists.valid, crops=True))
+
+
+def for_a_real_album(model: Checkpoint, data: Path, path: Path) -> Checkpoint:
+    """With the lists that its int8 is calibrated and measured on. It writes the first at `path`.
+
+    The album's photos are the closest to a real one. They show next to no child, so faces replace a few of them.
+    """
+    lists = Lists(data / "album/train.txt", data / "album/valid.txt")
+    photos = export_data(Trained.of(replace(model, lists=lists)), DataOptions(), path.parent, True, False).calibration
+    faces = list(face_rows(listed(data / "age/train.txt"), _CALIBRATION_FACES, path.with_suffix("")))
+    write_list(path, model.task, photos[: -len(faces)] + faces, model.labels)
+    return replace(model, lists=replace(lists, train=path))
 
 
 def _train(*arguments: object) -> None:
@@ -94,8 +111,8 @@ def main(name: str, data: Path, wide: Path, work: Path, processes: int | None) -
         _train(task, *run.split(), *start, *options, "--train", train, "--valid", valid, "--out", out)
         start = ["--init", out]
     model = Checkpoint.load(out)
-    if name == "album":  # Its int8 is made for the photos that are closest to a real album.
-        model = replace(model, lists=Lists(data / "album/train.txt", data / "album/valid.txt"))
+    if name == "album":
+        model = for_a_real_album(model, data, train.with_name("calibration.csv"))
     if name == "age":
         model = blended(Checkpoint.load(work / f"{name}-{len(runs) - 1}"), model)
     pack(model, terms, SCREEN if task == "album" else None).save(STARTERS / name)
