@@ -27,12 +27,12 @@ def open_jpeg_xl(data: bytes) -> ImageFile:
     """This decodes it too."""
     if not ARE_READ:
         raise ImageError(f"JPEG XL needs {REMEDY}")
-    from pillow_jxl import JpegXLImagePlugin
+    from edge_runtime.pictures.jpeg_xl import JpegXlFile
 
     width, height = jpeg_xl_size(data)
     check_pixels(width, height)
     with decoding_budget().holding(_JXL_BYTES_A_PIXEL * width * height):
-        image = JpegXLImagePlugin.JXLImageFile(io.BytesIO(data))
+        image = JpegXlFile(io.BytesIO(data))
     if not image.jpeg:  # Unless it gives back the JPEG that the file was made from, the decoder has turned it upright.
         image.getexif().pop(ExifTags.Base.Orientation, None)
     return image

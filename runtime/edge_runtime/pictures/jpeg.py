@@ -1,6 +1,7 @@
 """JPEG structure: whether a file is whole, and cheaper streams that show the same picture."""
 
 import io
+import math
 import random
 import re
 import struct
@@ -46,10 +47,29 @@ def _segments(data: bytes) -> Iterator[_Segment]:
             return
 
 
+class _LargeJpeg(JpegImageFile):
+    """Pillow limits the declared size, and so would refuse a 200-megapixel photo that decodes into 40 MB.
+
+    So it reads a header that declares one row. `decoding` has the limit on what is really decoded.
+    """
+
+    def __init__(self, data: bytes, height: int) -> None:
+        super().__init__(io.BytesIO(top_rows(data, 1)))
+        self.fp, self._size = io.BytesIO(data), (self.width, height)
+
+
+def _frame(data: bytes) -> _Segment | None:
+    """The segment that declares the picture's size."""
+    return next((segment for segment in _segments(data) if segment.marker in _FRAMES), None)
+
+
 def open_jpeg(data: bytes, need: tuple[int, int] | None = None) -> JpegImageFile:
     """Open lazily, at the smallest DCT scale that gives `need` pixels."""
-    # Not Image.open: it limits the declared size, and so refuses a 200-megapixel photo that decodes into 40 MB.
-    image = JpegImageFile(io.BytesIO(data))
+    frame = _frame(data)
+    size = data[frame.start + 5 : frame.start + 9] if frame else b""
+    height, width = int.from_bytes(size[:2]), int.from_bytes(size[2:])
+    is_large = width * height > (Image.MAX_IMAGE_PIXELS or math.inf)
+    image = _LargeJpeg(data, height) if is_large else JpegImageFile(io.BytesIO(data))
     image.decodermaxblock = len(data)
     if need:
         image.draft(None, need)
@@ -122,7 +142,7 @@ def _unsmoothed(segment: bytes) -> bytes:
 
 def top_rows(data: bytes, rows: int) -> bytes:
     """A JPEG that declares itself that high, so that the decoder passes over the rest."""
-    frame = next((segment for segment in _segments(data) if segment.marker in _FRAMES), None)
+    frame = _frame(data)
     return b"".join([data[: frame.start + 5], rows.to_bytes(2), memoryview(data)[frame.start + 7 :]]) if frame else data
 
 

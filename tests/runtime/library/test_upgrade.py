@@ -15,6 +15,15 @@ from support.commands import program
 
 OLD_LIBRARY = """
 import json, sys
+import av, PIL.ImageFile
+# As the PyAV and the Pillow of its time behaved.
+av_open = av.open
+av.open = lambda *arguments, metadata_errors, **options: av_open(*arguments, **options)
+from pillow_jxl.JpegXLImagePlugin import JXLImageFile
+def load_prepare(image):
+    image.tile = [PIL.ImageFile._Tile(*tile) for tile in image.tile]
+    PIL.ImageFile.ImageFile.load_prepare(image)
+JXLImageFile.load_prepare = load_prepare
 from edge_runtime import Analyzer
 from edge_runtime.library import Query, scan, search, write_gallery
 bundle, photos, index, site = sys.argv[1:]

@@ -111,8 +111,14 @@ def test_a_declared_giant_is_refused():
         decode(FILES["PNG"][:12] + header + zlib.crc32(header).to_bytes(4) + FILES["PNG"][33:])
 
 
-def test_a_200_megapixel_jpeg_is_read():
-    assert decode(encoded(Image.new("L", (16320, 12240), 90), "JPEG"), short_side(224)).size == (16320, 12240)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [(12000, 9000), (16320, 12240)])
+def test_a_jpeg_of_108_or_200_megapixels_is_read_to_its_last_row(size):
+    image = Image.new("L", size, 90)
+    image.paste(200, (0, size[1] // 2, *size))
+    picture = decode(encoded(image, "JPEG"), short_side(224))
+    assert picture.size == size
+    assert np.asarray(picture.image)[[0, -1], 0, 0] == pytest.approx([90, 200], abs=1)
 
 
 def test_a_pipe_does_not_block(tmp_path):
