@@ -60,7 +60,7 @@ def test_album_map_without_child_on_the_test_split(precisions):
     assert np.nanmean(np.delete(precisions, DEFAULT_LABELS.index("Child"))) >= 0.93
 
 
-@pytest.mark.xfail(strict=True, reason="it is 0.909: Child, which has two positives, has an AP of 0.33")
+@pytest.mark.xfail(strict=True, reason="it is 0.908: Child, which has two positives, has an AP of 0.33")
 def test_album_map_on_the_test_split(precisions):
     assert np.nanmean(precisions) >= 0.93
 
